@@ -1,0 +1,29 @@
+"""What every check needs. A missing tool is a failure, never a skip."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def perfscope() -> str:
+    """The binary under test."""
+    return os.environ.get("PERFSCOPE", str(ROOT / "target/release/perfscope"))
+
+
+@pytest.fixture(scope="session")
+def shared() -> Path:
+    """The folder with the corpus of public recordings and the peers' launchers."""
+    folder = Path(os.environ.get("PERFSCOPE_SHARED", ROOT.parent / "shared"))
+    assert (folder / "corpus/INDEX.tsv").exists(), f"no corpus in {folder}: set PERFSCOPE_SHARED"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def perf_newest(shared: Path) -> str:
+    """The newest perf that Debian ships. `perf` on PATH is the stable one."""
+    return subprocess.check_output([shared / "tools/perf-newest", "--path"], text=True).strip()

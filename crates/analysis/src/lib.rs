@@ -1,0 +1,4 @@
+//! Turn perf.data recordings into profiles, ordered samples and exports.
+
+pub mod profile;
+pub mod trust;

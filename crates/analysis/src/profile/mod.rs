@@ -1,0 +1,213 @@
+//! The counted, named form of a recording. Every table, graph and export is drawn from it.
+
+mod stacks;
+
+pub use stacks::Stacks;
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use crate::trust::Trust;
+
+/// Samples grouped by event, thread and stack, with the tables that their ids point into.
+///
+/// Index a profile by any id to get what it stands for: `profile[profile[frame].function].name`.
+/// All tables are in an order that depends only on the recording.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Profile {
+    /// Where and how it was recorded.
+    pub about: About,
+    /// The recorded events, including those without samples.
+    pub events: Vec<Event>,
+    /// The sampled threads. A thread appears once for each name that it had.
+    pub threads: Vec<Thread>,
+    /// The binaries that frames lie in.
+    pub binaries: Vec<Binary>,
+    /// The functions that frames lie in.
+    pub functions: Vec<Function>,
+    /// The distinct frames.
+    pub frames: Vec<Frame>,
+    /// The distinct stacks.
+    pub stacks: Stacks,
+    /// The counts.
+    pub entries: Vec<Entry>,
+    /// What was lost, throttled, denied or guessed.
+    pub trust: Trust,
+}
+
+/// Where and how a profile was recorded. Text that the recording lacks is empty.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct About {
+    /// The recorder's command line.
+    pub command: Vec<String>,
+    /// The host's name.
+    pub host: String,
+    /// The architecture, as `uname -m` spells it.
+    pub arch: String,
+    /// The times of the first and the last sample, in nanoseconds of the recording's clock.
+    pub time_span: Option<(u64, u64)>,
+    /// What to add to a time of the recording's clock to get nanoseconds since 1970.
+    pub wall_clock_offset: Option<i64>,
+    /// The length in nanoseconds of the slices that entries are grouped by; 1 if each time is exact.
+    pub time_slice: Option<u64>,
+}
+
+/// What an event's periods measure.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unit {
+    /// Occurrences, such as cycles or faults.
+    #[default]
+    Count,
+    /// Nanoseconds on a CPU.
+    CpuNanoseconds,
+    /// Nanoseconds spent blocked.
+    WaitingNanoseconds,
+}
+
+/// A recorded event and its totals over the entries.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Event {
+    /// Its name, such as `cycles:u`.
+    pub name: String,
+    /// What its periods measure.
+    pub unit: Unit,
+    /// Whether its samples carry call stacks.
+    pub has_stacks: bool,
+    /// The first event of its group, if it is in one.
+    pub leader: Option<EventId>,
+    /// The number of samples.
+    pub samples: u64,
+    /// The sum of their periods.
+    pub period: u64,
+}
+
+/// A thread under one name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Thread {
+    /// The process id, or -1.
+    pub pid: i32,
+    /// The thread id, or -1.
+    pub tid: i32,
+    /// Its name, which may hold any character.
+    pub name: String,
+}
+
+/// An executable, a library, the kernel, a module, or other memory that held code.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Binary {
+    /// Its path, or a name in brackets such as `[kernel.kallsyms]` or `[unknown]`.
+    pub path: String,
+    /// The short name that tables show.
+    pub name: String,
+    /// Its build id; empty if unknown.
+    pub build_id: Vec<u8>,
+    /// Whether it runs in the kernel.
+    pub kernel: bool,
+}
+
+/// A function. An address that has no symbol is a function of its own.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Function {
+    /// The binary that holds it.
+    pub binary: BinaryId,
+    /// Its name as it should be shown, or `None` if no symbol covers the address.
+    pub name: Option<String>,
+    /// Where it starts, as a [`Frame::offset`]; 0 if it is inlined.
+    pub offset: u64,
+    /// Its size in bytes; 0 if unknown.
+    pub size: u64,
+    /// Whether it stands for copies inlined into other functions.
+    pub inlined: bool,
+}
+
+/// One address in one function. An address in inlined code gives a frame for each level.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function.
+    pub function: FunctionId,
+    /// The offset in the binary's file; for the kernel and code without a file, the address.
+    pub offset: u64,
+    /// The source file, if lines were asked for and are known.
+    pub file: Option<Arc<str>>,
+    /// The source line; 0 if unknown.
+    pub line: u32,
+}
+
+/// The samples that agree in everything but their periods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Entry {
+    /// The start of their time slice, if [`About::time_slice`] is set, else 0.
+    pub time: u64,
+    /// Their event.
+    pub event: EventId,
+    /// Their thread.
+    pub thread: ThreadId,
+    /// Their CPU, if it was asked for and recorded, else -1.
+    pub cpu: i32,
+    /// The sampled address: its function is the symbol, and its line that of the innermost inline.
+    pub leaf: FrameId,
+    /// The call stack, innermost frame first. Without a recorded one, it holds the sampled address.
+    pub stack: StackId,
+    /// How many there are.
+    pub samples: u64,
+    /// The sum of their periods, which is what shares are taken of.
+    pub period: u64,
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $id:ident $(in $table:ident: $item:ty)?;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $id(pub u32);
+
+        impl $id {
+            /// The position in its table.
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        $(impl Index<$id> for Profile {
+            type Output = $item;
+
+            #[inline]
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id.index()]
+            }
+        })?
+    )*};
+}
+
+ids! {
+    /// A position in [`Profile::events`].
+    EventId in events: Event;
+    /// A position in [`Profile::threads`].
+    ThreadId in threads: Thread;
+    /// A position in [`Profile::binaries`].
+    BinaryId in binaries: Binary;
+    /// A position in [`Profile::functions`].
+    FunctionId in functions: Function;
+    /// A position in [`Profile::frames`].
+    FrameId in frames: Frame;
+    /// A position in [`Profile::stacks`].
+    StackId;
+}
+
+impl Index<StackId> for Profile {
+    type Output = [FrameId];
+
+    #[inline]
+    fn index(&self, id: StackId) -> &[FrameId] {
+        self.stacks.get(id)
+    }
+}

@@ -1,0 +1,48 @@
+//! Many short sequences in one allocation.
+
+use super::{FrameId, StackId};
+
+/// A table of stacks, each innermost frame first.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stacks<T = FrameId> {
+    frames: Vec<T>,
+    /// Stack `n` lies between bounds `n` and `n + 1`.
+    bounds: Vec<usize>,
+}
+
+impl<T> Default for Stacks<T> {
+    fn default() -> Self {
+        Self { frames: Vec::new(), bounds: vec![0] }
+    }
+}
+
+impl<T> Stacks<T> {
+    /// Adds a stack.
+    pub fn push(&mut self, frames: impl IntoIterator<Item = T>) -> StackId {
+        let id = StackId(self.len() as u32);
+        self.frames.extend(frames);
+        self.bounds.push(self.frames.len());
+        id
+    }
+
+    /// The frames of a stack.
+    #[inline]
+    pub fn get(&self, id: StackId) -> &[T] {
+        &self.frames[self.bounds[id.index()]..self.bounds[id.index() + 1]]
+    }
+
+    /// The number of stacks.
+    pub fn len(&self) -> usize {
+        self.bounds.len() - 1
+    }
+
+    /// Whether there are none.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Every stack, in the order of their ids.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = &[T]> {
+        self.bounds.windows(2).map(|bounds| &self.frames[bounds[0]..bounds[1]])
+    }
+}

@@ -1,0 +1,1 @@
+//! Count and sample with Linux perf_events.

@@ -1,0 +1,1 @@
+//! Decode and encode Intel Processor Trace.

@@ -1,0 +1,1 @@
+//! Symbols, source lines, unwinding and disassembly from the bytes of ELF files.
