@@ -1,1 +1,14 @@
 //! Count and sample with Linux perf_events.
+
+// This crate is where the system calls and shared memory are. Each block says why it is sound.
+#![allow(unsafe_code)]
+
+mod error;
+#[doc(hidden)]
+pub mod kernel;
+mod refusal;
+#[doc(hidden)]
+pub mod ring;
+
+pub use error::{Error, Result};
+pub use refusal::{Cause, Refusal};

@@ -1,0 +1,49 @@
+//! An open event.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use perfscope_format::Attr;
+
+use super::{Control, KernelRef, Mapping, Scope};
+
+/// A descriptor together with the kernel that it came from.
+#[derive(Debug)]
+pub struct Event {
+    kernel: KernelRef,
+    fd: OwnedFd,
+}
+
+impl Event {
+    /// Opens an event. [`crate::Refusal::of_open`] explains a failure.
+    pub fn open(kernel: KernelRef, attr: &Attr, scope: Scope<'_>, leader: Option<&Self>) -> io::Result<Self> {
+        Ok(Self { kernel, fd: kernel.open(attr, scope, leader.map(AsFd::as_fd))? })
+    }
+
+    /// Sends an `ioctl`.
+    pub fn control(&self, request: Control<'_>) -> io::Result<()> {
+        self.kernel.control(self.as_fd(), request).map(drop)
+    }
+
+    /// The id that this event's records carry.
+    pub fn id(&self) -> io::Result<u64> {
+        self.kernel.control(self.as_fd(), Control::Id)
+    }
+
+    /// Reads the counter, and returns the part of `words` that was filled.
+    pub fn read<'a>(&self, words: &'a mut [u64]) -> io::Result<&'a [u64]> {
+        let filled = self.kernel.read(self.as_fd(), words)?;
+        Ok(&words[..filled])
+    }
+
+    /// Maps the control page and what follows it (offset 0), or the AUX area.
+    pub fn map(&self, offset: u64, length: usize, writable: bool) -> io::Result<Mapping> {
+        self.kernel.map(self.as_fd(), offset, length, writable)
+    }
+}
+
+impl AsFd for Event {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
+    }
+}

@@ -1,0 +1,83 @@
+//! The buffers that the kernel writes records into. None of this is stable API.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::{io, slice};
+
+use rustix::param::page_size;
+
+use crate::kernel::{ControlPage, Event, Mapping};
+
+/// An event's ring of records. The kernel never overwrites what has not been drained.
+#[derive(Debug)]
+pub struct Ring {
+    mapping: Mapping,
+    size: usize,
+}
+
+impl Ring {
+    /// Maps a ring of `pages`, which must be a power of two. [`crate::Refusal::of_map`] explains a failure.
+    pub fn map(event: &Event, pages: usize) -> io::Result<Self> {
+        let size = pages.checked_mul(page_size()).filter(|_| pages.is_power_of_two());
+        let size = size.ok_or(io::Error::from_raw_os_error(libc::EINVAL))?;
+        Ok(Self { mapping: event.map(0, page_size() + size, true)?, size })
+    }
+
+    /// The control page.
+    pub fn control(&self) -> &ControlPage {
+        self.mapping.control()
+    }
+
+    /// The capacity in bytes.
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Appends every waiting record to `records`, whole and in order, and gives the room back to the kernel.
+    pub fn drain(&mut self, records: &mut Vec<u8>) {
+        let page = self.control();
+        // Acquire: the records below the head are complete.
+        let head = page.data_head.load(Acquire);
+        let tail = page.data_tail.load(Relaxed);
+        // SAFETY: the data follows the control page, and the kernel leaves it alone from the tail to the head.
+        unsafe { copy_out(self.mapping.start().add(page_size()), self.size, tail, head, records) };
+        // Release: the copy is done before the kernel may write there again.
+        page.data_tail.store(head, Release);
+    }
+}
+
+/// Appends the stream's bytes `from..to`, or as many as the circular buffer holds.
+///
+/// # Safety
+/// `size` bytes at `buffer` must be mapped, and those in the range must not change during the call.
+unsafe fn copy_out(buffer: *const u8, size: usize, from: u64, to: u64, bytes: &mut Vec<u8>) {
+    let length = to.wrapping_sub(from).min(size as u64) as usize;
+    let start = (from % size as u64) as usize;
+    let before_wrap = length.min(size - start);
+    for (offset, length) in [(start, before_wrap), (0, length - before_wrap)] {
+        // SAFETY: both pieces lie within the buffer and within the caller's range.
+        bytes.extend_from_slice(unsafe { slice::from_raw_parts(buffer.add(offset), length) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use perfscope_format::Attr;
+
+    use super::*;
+    use crate::kernel::Scope;
+    use crate::kernel::scripted::Scripted;
+
+    #[test]
+    fn records_come_out_whole_wherever_they_wrap() {
+        let kernel = Scripted::new();
+        let event = Event::open(kernel, &Attr::default(), Scope::CALLER, None).unwrap();
+        let mut ring = Ring::map(&event, 1).unwrap();
+        for round in 0..600usize {
+            let record: Vec<u8> = (0..8 + round * 56 % 1000).map(|i| (i + round) as u8).collect();
+            assert!(kernel.events()[0].write(&record));
+            let mut drained = Vec::new();
+            ring.drain(&mut drained);
+            assert_eq!(drained, record);
+        }
+    }
+}
