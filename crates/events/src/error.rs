@@ -17,6 +17,14 @@ pub enum Error {
     /// The request makes no sense, or cannot be met on this machine.
     #[error("{0}")]
     Invalid(String),
+    /// A workload's command could not be run.
+    #[error("cannot run {program}")]
+    Launch {
+        /// The command's first word.
+        program: String,
+        /// Why `exec` failed.
+        source: io::Error,
+    },
     /// Any other system call failed.
     #[error("cannot {action}")]
     Io {

@@ -9,6 +9,10 @@ pub mod kernel;
 mod refusal;
 #[doc(hidden)]
 pub mod ring;
+mod target;
+mod workload;
 
 pub use error::{Error, Result};
 pub use refusal::{Cause, Refusal};
+pub use target::{Target, Tasks, Thread, raise_file_limit};
+pub use workload::{Outcome, Stdout, Workload};

@@ -1,6 +1,8 @@
 //! The `perfscope` command: arguments, tables, terminal views and wiring.
 
 mod commands;
+mod options;
+mod signals;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

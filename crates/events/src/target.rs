@@ -1,0 +1,120 @@
+//! Which threads and CPUs to measure.
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::kernel::KernelRef;
+use crate::{Error, Result};
+
+/// Whose work to measure, and where.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Target {
+    /// Whose work.
+    pub tasks: Tasks,
+    /// On which CPUs; `None` for all.
+    pub cpus: Option<Vec<u32>>,
+}
+
+/// The tasks of a [`Target`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tasks {
+    /// A [`crate::Workload`] that has not started, by its id. Events start at its `exec`.
+    Workload(u32),
+    /// Every thread of these running processes.
+    Processes(Vec<u32>),
+    /// These running threads.
+    Threads(Vec<u32>),
+    /// Everything that runs.
+    All,
+}
+
+/// A thread and the process that it belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[doc(hidden)]
+pub struct Thread {
+    pub pid: u32,
+    pub tid: u32,
+}
+
+impl Target {
+    /// `tasks` on every CPU.
+    pub fn new(tasks: Tasks) -> Self {
+        Self { tasks, cpus: None }
+    }
+
+    /// The chosen CPUs, each of which is online.
+    #[doc(hidden)]
+    pub fn online_cpus(&self, kernel: KernelRef) -> Result<Vec<u32>> {
+        let online = kernel.online_cpus();
+        let Some(chosen) = &self.cpus else { return Ok(online) };
+        match chosen.iter().find(|cpu| !online.contains(cpu)) {
+            None => Ok(chosen.clone()),
+            Some(cpu) => {
+                let list =
+                    kernel.text("/sys/devices/system/cpu/online").unwrap_or_else(|| format!("{online:?}"));
+                Err(Error::Invalid(format!("CPU {cpu} is offline or does not exist; choose from {list}")))
+            }
+        }
+    }
+
+    /// The threads that exist now, sorted. There are none to list for [`Tasks::All`].
+    #[doc(hidden)]
+    pub fn threads(&self, kernel: KernelRef) -> Result<Vec<Thread>> {
+        let mut threads = Vec::new();
+        match &self.tasks {
+            Tasks::All => {}
+            &Tasks::Workload(pid) => threads.push(Thread { pid, tid: pid }),
+            Tasks::Processes(ids) => {
+                for &id in ids {
+                    threads.extend(threads_of(kernel, process_of(kernel, id, "process")?));
+                }
+            }
+            Tasks::Threads(tids) => {
+                for &tid in tids {
+                    threads.push(Thread { pid: process_of(kernel, tid, "thread")?, tid });
+                }
+            }
+        }
+        threads.sort_unstable();
+        threads.dedup();
+        Ok(threads)
+    }
+
+    /// Whether anything is left to measure.
+    #[doc(hidden)]
+    pub fn is_alive(&self, kernel: KernelRef) -> bool {
+        let runs = |tid: u32| {
+            kernel
+                .field(format!("/proc/{tid}/status"), "State")
+                .is_some_and(|state| !state.starts_with(['Z', 'X']))
+        };
+        // The first thread stays a zombie while the others run.
+        let any_runs = |&pid: &u32| runs(pid) || threads_of(kernel, pid).any(|thread| runs(thread.tid));
+        match &self.tasks {
+            Tasks::All => true,
+            Tasks::Workload(pid) => any_runs(pid),
+            Tasks::Processes(pids) => pids.iter().any(any_runs),
+            Tasks::Threads(tids) => tids.iter().copied().any(runs),
+        }
+    }
+}
+
+fn process_of(kernel: KernelRef, id: u32, noun: &str) -> Result<u32> {
+    let pid = kernel.field(format!("/proc/{id}/status"), "Tgid").and_then(|pid| pid.parse().ok());
+    pid.ok_or_else(|| Error::Invalid(format!("there is no {noun} {id}")))
+}
+
+pub(crate) fn threads_of(kernel: KernelRef, pid: u32) -> impl Iterator<Item = Thread> {
+    let names = kernel.list_folder(format!("/proc/{pid}/task").as_ref()).unwrap_or_default();
+    names.into_iter().filter_map(move |name| Some(Thread { pid, tid: name.parse().ok()? }))
+}
+
+/// Allows as many open files as the hard limit does: there is one for each event, thread and CPU.
+/// Call it after forking a workload, which should keep the limit that it was given.
+#[doc(hidden)]
+pub fn raise_file_limit() {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this fails, running out of files is explained when it happens.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}

@@ -1,0 +1,230 @@
+//! A command that is launched in two steps, so that events can be attached before its first instruction.
+
+use std::ffi::{CString, OsStr};
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::time::{Duration, Instant};
+use std::{mem, ptr, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
+
+use crate::{Error, Result};
+
+/// A child process that waits for [`Self::start`] before it runs its command.
+///
+/// Its descriptor becomes readable when it has ended. One that is dropped unstarted never runs the command;
+/// one that is dropped while running is left to run.
+#[derive(Debug)]
+pub struct Workload {
+    program: String,
+    pid: Pid,
+    go: Option<PipeWriter>,
+    exec_error: PipeReader,
+    ended: PipeReader,
+    outcome: Option<Outcome>,
+}
+
+/// Where a workload's standard output goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stdout {
+    /// Where ours goes.
+    Inherit,
+    /// To standard error, because ours carries data.
+    Stderr,
+}
+
+/// How a workload ended, and the CPU time of it and the children that it waited for.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The exit code or the signal.
+    pub status: ExitStatus,
+    /// CPU time in user space.
+    pub user: Duration,
+    /// CPU time in the kernel.
+    pub system: Duration,
+    /// The times that it waited or was preempted.
+    pub context_switches: u64,
+}
+
+impl Outcome {
+    /// The status as a shell gives it: the exit code, or 128 plus the signal.
+    pub fn exit_code(&self) -> u8 {
+        self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+    }
+}
+
+impl Workload {
+    /// Forks a child that will run `command`, whose first word is looked up in `PATH`.
+    pub fn prepare(command: &[impl AsRef<OsStr>], stdout: Stdout) -> Result<Self> {
+        let words: Result<Vec<_>, _> =
+            command.iter().map(|word| CString::new(word.as_ref().as_bytes())).collect();
+        let words = words.map_err(|_| Error::Invalid("the command holds a NUL byte".into()))?;
+        let program = words.first().ok_or_else(|| Error::Invalid("the command is empty".into()))?;
+        Self::fork(program.to_string_lossy().into_owned(), &words, stdout)
+            .map_err(Error::io("start a process"))
+    }
+
+    fn fork(program: String, words: &[CString], stdout: Stdout) -> io::Result<Self> {
+        let argv: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+        let (wait, go) = io::pipe()?;
+        let (exec_error, report) = io::pipe()?;
+        // SAFETY: the child calls only `become_command`, which allocates nothing and takes no lock.
+        let pid = match unsafe { libc::fork() } {
+            ..0 => return Err(io::Error::last_os_error()),
+            // SAFETY: this is the child, and `argv` ends in a null pointer.
+            0 => unsafe {
+                become_command(&argv, stdout, [wait.as_raw_fd(), go.as_raw_fd(), report.as_raw_fd()])
+            },
+            pid => Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidData)?,
+        };
+        drop((wait, report));
+        let (ended, running) = io::pipe()?;
+        // A thread, because pidfds are missing from old kernels and forbidden in some containers.
+        thread::Builder::new().name("workload".into()).spawn(move || {
+            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
+            drop(running);
+        })?;
+        Ok(Self { program, pid, go: Some(go), exec_error, ended, outcome: None })
+    }
+
+    /// The process id.
+    pub fn pid(&self) -> u32 {
+        self.pid.as_raw_nonzero().get() as u32
+    }
+
+    /// Runs the command, and returns once `exec` has succeeded or failed.
+    pub fn start(&mut self) -> Result<()> {
+        let Some(mut go) = self.go.take() else { return Ok(()) };
+        let mut errno = [0; 4];
+        let source = match go.write_all(&[1]).map(|()| self.exec_error.read_exact(&mut errno)) {
+            // A successful `exec` closes the pipe unwritten.
+            Ok(Err(_)) => return Ok(()),
+            Ok(Ok(())) => io::Error::from_raw_os_error(i32::from_ne_bytes(errno)),
+            Err(_) => io::Error::other("it was killed before it began"),
+        };
+        self.wait()?;
+        Err(Error::Launch { program: self.program.clone(), source })
+    }
+
+    /// Waits for the end.
+    pub fn wait(&mut self) -> Result<Outcome> {
+        if let Some(outcome) = self.outcome {
+            return Ok(outcome);
+        }
+        // SAFETY: the structure is all integers, for which zero is valid.
+        let (mut status, mut usage) = (0, unsafe { mem::zeroed::<libc::rusage>() });
+        // SAFETY: both pointers are to live locals of the right types.
+        while unsafe { libc::wait4(self.pid() as i32, &mut status, 0, &mut usage) } < 0 {
+            let error = io::Error::last_os_error();
+            if error.kind() != io::ErrorKind::Interrupted {
+                return Err(Error::io(format!("wait for {}", self.program))(error));
+            }
+        }
+        let duration = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+        Ok(*self.outcome.insert(Outcome {
+            status: ExitStatus::from_raw(status),
+            user: duration(usage.ru_utime),
+            system: duration(usage.ru_stime),
+            context_switches: (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
+        }))
+    }
+
+    /// Waits for the end, but no longer than `limit`.
+    pub fn wait_for(&mut self, limit: Duration) -> Result<Option<Outcome>> {
+        let began = Instant::now();
+        loop {
+            let left = Timespec::try_from(limit.saturating_sub(began.elapsed())).ok();
+            match poll(&mut [PollFd::new(&self.ended, PollFlags::IN)], left.as_ref()) {
+                Ok(0) => return Ok(None),
+                Ok(_) => return self.wait().map(Some),
+                Err(Errno::INTR) => {}
+                Err(error) => return Err(Error::io(format!("wait for {}", self.program))(error)),
+            }
+        }
+    }
+
+    /// Ends the command with SIGTERM. Returns `None` if it is still running two seconds later.
+    pub fn terminate(&mut self) -> Result<Option<Outcome>> {
+        // Ctrl-C has usually reached it too, and it may be tidying up.
+        if let Some(outcome) = self.wait_for(Duration::from_millis(250))? {
+            return Ok(Some(outcome));
+        }
+        // It has not been reaped, so the id is still its own. It may have become another user's.
+        let _ = kill_process(self.pid, Signal::TERM);
+        self.wait_for(Duration::from_secs(2))
+    }
+}
+
+impl AsFd for Workload {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ended.as_fd()
+    }
+}
+
+impl Drop for Workload {
+    fn drop(&mut self) {
+        if self.go.take().is_some() {
+            // Closing the pipe is not enough: a sibling that was forked later holds it too.
+            let _ = kill_process(self.pid, Signal::KILL);
+            let _ = self.wait();
+        }
+    }
+}
+
+/// # Safety
+/// Only for a child that was just forked. `argv` must be C strings followed by a null pointer.
+unsafe fn become_command(argv: &[*const libc::c_char], stdout: Stdout, [wait, go, report]: [RawFd; 3]) -> ! {
+    // SAFETY: these calls allocate nothing and take no lock, and each buffer has the length that is passed.
+    unsafe {
+        libc::close(go);
+        // Rust ignores it, and an ignored signal stays so after `exec`.
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        if stdout == Stdout::Stderr {
+            libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO);
+        }
+        if libc::read(wait, [0u8].as_mut_ptr().cast(), 1) == 1 {
+            libc::execvp(argv[0], argv.as_ptr());
+            let errno = io::Error::last_os_error().raw_os_error().unwrap_or(0).to_ne_bytes();
+            libc::write(report, errno.as_ptr().cast(), errno.len());
+        }
+        libc::_exit(127)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Workload {
+        Workload::prepare(&["sh", "-c", script], Stdout::Inherit).unwrap()
+    }
+
+    #[test]
+    fn the_status_is_as_a_shell_gives_it() {
+        for (script, code) in [("exit 7", 7), ("kill -KILL $$", 137), ("kill -PIPE $$", 141)] {
+            let mut workload = shell(script);
+            workload.start().unwrap();
+            assert_eq!(workload.wait().unwrap().exit_code(), code, "{script}");
+        }
+    }
+
+    #[test]
+    fn a_missing_program_is_an_error_and_not_a_status() {
+        let error = Workload::prepare(&["/no/such/program"], Stdout::Inherit).unwrap().start().unwrap_err();
+        assert!(matches!(&error, Error::Launch { source, .. } if source.kind() == io::ErrorKind::NotFound));
+    }
+
+    #[test]
+    fn a_running_command_is_terminated() {
+        let mut workload = shell("exec sleep 100");
+        workload.start().unwrap();
+        assert!(workload.wait_for(Duration::ZERO).unwrap().is_none());
+        assert_eq!(workload.terminate().unwrap().unwrap().status.signal(), Some(libc::SIGTERM));
+    }
+}

@@ -1,0 +1,46 @@
+//! The flags that choose what to measure.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, bail};
+use perfscope_events::kernel::parse_cpu_list;
+use perfscope_events::{Target, Tasks, Workload};
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "What to measure")]
+pub(crate) struct TargetArgs {
+    /// Running processes, with all their threads
+    #[arg(short, long, value_name = "PID,...", value_delimiter = ',', conflicts_with_all = ["tid", "all_cpus"])]
+    pub(crate) pid: Vec<u32>,
+    /// Running threads
+    #[arg(short, long, value_name = "TID,...", value_delimiter = ',', conflicts_with = "all_cpus")]
+    pub(crate) tid: Vec<u32>,
+    /// Everything on every CPU
+    #[arg(short, long)]
+    pub(crate) all_cpus: bool,
+    /// Everything on these CPUs, such as 0-3,8; with -p or -t, those tasks while they run there
+    #[arg(short = 'C', long, value_name = "LIST")]
+    pub(crate) cpu: Option<String>,
+    /// The command to measure; with -p, -t, -a or -C it only sets the duration
+    #[arg(value_name = "COMMAND", trailing_var_arg = true, help_heading = None)]
+    pub(crate) command: Vec<OsString>,
+}
+
+impl TargetArgs {
+    /// The target, given the workload that was prepared from `command`.
+    pub(crate) fn target(&self, workload: Option<&Workload>) -> anyhow::Result<Target> {
+        let mut target = Target::new(match workload {
+            _ if !self.pid.is_empty() => Tasks::Processes(self.pid.clone()),
+            _ if !self.tid.is_empty() => Tasks::Threads(self.tid.clone()),
+            _ if self.all_cpus || self.cpu.is_some() => Tasks::All,
+            Some(workload) => Tasks::Workload(workload.pid()),
+            None => bail!("nothing to measure: give a command, -p PID, -t TID, or -a for the whole system"),
+        });
+        if let Some(list) = &self.cpu {
+            let cpus =
+                parse_cpu_list(list).with_context(|| format!("-C {list}: expected CPUs such as 0-3,8"))?;
+            target.cpus = Some(cpus);
+        }
+        Ok(target)
+    }
+}
