@@ -1,4 +1,5 @@
 //! Turn perf.data recordings into profiles, ordered samples and exports.
 
+pub mod export;
 pub mod profile;
 pub mod trust;

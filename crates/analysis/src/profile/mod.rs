@@ -83,6 +83,8 @@ pub struct Event {
     pub samples: u64,
     /// The sum of their periods.
     pub period: u64,
+    /// Periods count units of `10^-decimals`. It is 0 unless they are the decimal weights of folded text.
+    pub decimals: u8,
 }
 
 /// A thread under one name.

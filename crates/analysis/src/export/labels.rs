@@ -1,0 +1,81 @@
+//! What graphs call things. No label holds an address.
+
+use std::borrow::Cow;
+
+use super::escape::foldable;
+use crate::profile::{FunctionId, Profile, Thread};
+
+/// The frame that ends a stack in which a thread was blocked, in formats with one weight a stack.
+pub(super) const WAITING: &str = "[waiting]";
+
+/// A function's name, or its binary's in brackets, so that addresses without a symbol add up.
+pub fn label(profile: &Profile, function: FunctionId) -> Cow<'_, str> {
+    let function = &profile[function];
+    match (function.name.as_deref(), profile[function.binary].name.as_str()) {
+        (Some(name), _) if !name.is_empty() => name.into(),
+        (_, binary) if binary.starts_with('[') => binary.into(),
+        (_, binary) => format!("[{binary}]").into(),
+    }
+}
+
+/// The label of every function, in the order of their ids.
+pub(super) fn labels(profile: &Profile) -> impl Iterator<Item = Cow<'_, str>> {
+    (0..profile.functions.len() as u32).map(|id| label(profile, FunctionId(id)))
+}
+
+/// The label of every function as folded text spells it.
+pub(super) fn folded_labels(profile: &Profile) -> Vec<String> {
+    labels(profile).map(|label| foldable(&label).into_owned()).collect()
+}
+
+/// The root of a thread's stacks. Stacks that were read from folded text have none.
+pub(super) fn thread_label(thread: &Thread) -> Option<Cow<'_, str>> {
+    match (thread.name.as_str(), thread.tid) {
+        ("", -1) => None,
+        ("", tid) => Some(format!(":{tid}").into()),
+        (name, _) => Some(name.into()),
+    }
+}
+
+/// What was profiled: the workload's command line if it is known, else the busiest thread's name.
+pub(super) fn title(profile: &Profile) -> String {
+    let command = &profile.about.command;
+    if let Some(dashes) = command.iter().position(|word| word == "--").filter(|at| at + 1 < command.len()) {
+        return command[dashes + 1..].join(" ");
+    }
+    let mut samples = vec![0u64; profile.threads.len()];
+    for entry in &profile.entries {
+        samples[entry.thread.index()] += entry.samples;
+    }
+    let busiest = profile.threads.iter().zip(samples).max_by_key(|(_, samples)| *samples);
+    busiest.and_then(|(thread, _)| thread_label(thread)).map_or("Profile".into(), Cow::into_owned)
+}
+
+/// What sort of code a frame is, which decides its colour.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Kind {
+    #[default]
+    Program,
+    Library,
+    Kernel,
+    Unknown,
+    Waiting,
+    Thread,
+}
+
+impl Kind {
+    pub(super) fn of(profile: &Profile, function: FunctionId) -> Self {
+        let function = &profile[function];
+        let binary = &profile[function.binary];
+        match function.name.as_deref() {
+            _ if binary.kernel => Self::Kernel,
+            None => Self::Unknown,
+            Some(WAITING) => Self::Waiting,
+            _ if binary.name.ends_with(".so") || binary.name.contains(".so.") || binary.name == "[vdso]" => {
+                Self::Library
+            }
+            _ => Self::Program,
+        }
+    }
+}
