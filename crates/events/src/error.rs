@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::Refusal;
+use crate::{ParseError, Refusal};
 
 /// The result of anything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,6 +14,9 @@ pub enum Error {
     /// The kernel would not open or map an event.
     #[error(transparent)]
     Refused(#[from] Refusal),
+    /// A list of events has a mistake in it.
+    #[error(transparent)]
+    Parse(#[from] ParseError),
     /// The request makes no sense, or cannot be met on this machine.
     #[error("{0}")]
     Invalid(String),

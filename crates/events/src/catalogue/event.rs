@@ -1,0 +1,149 @@
+//! What the `-e` syntax yields: named attributes, in groups.
+
+use std::ffi::CString;
+use std::io;
+
+use perfscope_format::{Attr, AttrFlags, EventType};
+
+use crate::kernel::{self, KernelRef, Scope};
+
+/// One thing to count, on one PMU.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Event {
+    /// The name to show, such as `cycles:u` or `cpu_atom/cycles/u`.
+    pub name: String,
+    /// The name of the sum that this is a part of: `cycles:u` for each core type's event. Otherwise `name`.
+    pub family: String,
+    /// The byte of the list at which it was written. The parts of a sum share it.
+    pub position: usize,
+    /// What to pass to the kernel. It has a period only if `period=` or `freq=` gave one.
+    pub attr: Attr,
+    /// The bits of `attr.config` that terms set, so that a caller's defaults can leave them alone.
+    pub config_given: u64,
+    /// The folder in sysfs of the PMU, unless this is a generic event that the kernel routes itself.
+    pub pmu: Option<String>,
+    /// The CPUs on which it can be opened.
+    pub cpus: Cpus,
+    /// What a count is multiplied by to give `unit`.
+    pub scale: f64,
+    /// The unit of a scaled count, such as `Joules`. Empty for a plain number.
+    pub unit: String,
+    /// A uprobe's file or a kprobe's function, which the kernel takes through a pointer in `config1`.
+    pub probe: Option<CString>,
+    /// `:u`, `:k` or `:h` was given, so the event must not be narrowed to what the user may see.
+    pub privilege_given: bool,
+    /// `:P` asks for the highest `precise_ip` that the kernel accepts.
+    pub max_precise: bool,
+    /// `:S` asks that samples carry counter values.
+    pub sample_read: bool,
+    /// Terms that only a recorder can apply, such as `call-graph=dwarf`. Apply or refuse each.
+    pub recorder_terms: Vec<(String, String)>,
+}
+
+/// The CPUs on which an event can be opened.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Cpus {
+    /// Any, and it can follow a task.
+    #[default]
+    Any,
+    /// Those of one core type of a hybrid processor. It can follow a task, and counts while that runs there.
+    CoreType(Vec<u32>),
+    /// One CPU for each copy of a shared unit, such as a memory controller. It cannot follow a task.
+    Uncore(Vec<u32>),
+}
+
+impl Cpus {
+    /// Whether the event can be opened on `cpu`.
+    pub fn contains(&self, cpu: u32) -> bool {
+        match self {
+            Self::Any => true,
+            Self::CoreType(cpus) | Self::Uncore(cpus) => cpus.contains(&cpu),
+        }
+    }
+}
+
+impl Event {
+    /// An event from an attribute built by hand.
+    pub fn new(name: impl Into<String>, attr: Attr) -> Self {
+        let name = name.into();
+        Self {
+            family: name.clone(),
+            name,
+            position: 0,
+            attr,
+            config_given: 0,
+            pmu: None,
+            cpus: Cpus::Any,
+            scale: 1.0,
+            unit: String::new(),
+            probe: None,
+            privilege_given: false,
+            max_precise: false,
+            sample_read: false,
+            recorder_terms: Vec::new(),
+        }
+    }
+
+    /// Opens `attr`, which is this event's with whatever the caller adds, pointing it at the probe's text.
+    #[doc(hidden)]
+    pub fn open(
+        &self,
+        kernel: KernelRef,
+        attr: &Attr,
+        scope: Scope<'_>,
+        leader: Option<&kernel::Event>,
+    ) -> io::Result<kernel::Event> {
+        let mut attr = attr.clone();
+        if let Some(probe) = &self.probe {
+            attr.config1 = probe.as_ptr() as u64;
+        }
+        kernel::Event::open(kernel, &attr, scope, leader)
+    }
+
+    /// Whether it is `cpu-clock` or `task-clock`, which count nanoseconds.
+    pub fn is_clock(&self) -> bool {
+        self.attr.kind == EventType::SOFTWARE && self.attr.config <= 1
+    }
+}
+
+/// Events that the kernel schedules together, the leader first. A lone event is a group of one.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct EventGroup {
+    /// The name before the braces, if there was one.
+    pub name: Option<String>,
+    /// The leader, then the other members. Never empty.
+    pub events: Vec<Event>,
+    /// `:W` lets the members count apart if they do not fit together.
+    pub weak: bool,
+}
+
+impl From<Event> for EventGroup {
+    fn from(event: Event) -> Self {
+        Self { name: None, events: vec![event], weak: false }
+    }
+}
+
+impl EventGroup {
+    /// A kernel group lives on one PMU, so there is a copy for each core type or uncore unit.
+    /// Members that are tied to none join every copy.
+    pub(super) fn split_by_pmu(self) -> Vec<Self> {
+        let mut pmus = Vec::new();
+        for event in self.events.iter().filter(|event| event.cpus != Cpus::Any) {
+            if !pmus.contains(&&event.pmu) {
+                pmus.push(&event.pmu);
+            }
+        }
+        let on = |pmu: Option<&Option<String>>| {
+            let belongs = |event: &&Event| event.cpus == Cpus::Any || Some(&event.pmu) == pmu;
+            let mut events: Vec<_> = self.events.iter().filter(belongs).cloned().collect();
+            for member in events.iter_mut().skip(1) {
+                // The kernel takes these from the leader, and refuses a member that has them.
+                member.attr.flags.remove(AttrFlags::PINNED | AttrFlags::EXCLUSIVE);
+            }
+            Self { name: self.name.clone(), events, weak: self.weak }
+        };
+        if pmus.is_empty() { vec![on(None)] } else { pmus.into_iter().map(|pmu| on(Some(pmu))).collect() }
+    }
+}

@@ -1,0 +1,82 @@
+//! `uprobe:` and `kprobe:` events. The kernel makes the probe when the event is opened, and removes it after.
+
+use std::ffi::CString;
+use std::os::unix::ffi::OsStringExt;
+
+use perfscope_format::Attr;
+
+use super::syntax::Word;
+use super::{Catalogue, Event, ParseError};
+
+impl Catalogue {
+    pub(super) fn uprobe(
+        &self,
+        whole: Word<'_>,
+        path: Word<'_>,
+        place: Word<'_>,
+        on_return: bool,
+    ) -> Result<Event, ParseError> {
+        let mut event = self.probe("uprobe", whole, on_return)?;
+        let file = std::fs::canonicalize(path.text)
+            .map_err(|error| ParseError::at(path, format!("cannot open {:?}: {error}", path.text)))?;
+        let (function, offset) = function_and_offset(place)?;
+        let start = match (function, &self.functions) {
+            (None, _) => 0,
+            (Some(name), Some(find)) => find(&file, name.text).map_err(|miss| match miss {
+                FunctionMiss::Unknown(known) => ParseError::unknown("function", name, known),
+                FunctionMiss::Unusable(why) => ParseError::at(name, why),
+            })?,
+            (Some(name), None) => {
+                return Err(ParseError::at(name, "functions are not looked up here: give the file offset"));
+            }
+        };
+        event.attr.config2 =
+            start.checked_add(offset).ok_or_else(|| ParseError::at(place, "the offset is too large"))?;
+        event.probe = CString::new(file.into_os_string().into_vec()).ok();
+        Ok(event)
+    }
+
+    pub(super) fn kprobe(
+        &self,
+        whole: Word<'_>,
+        place: Word<'_>,
+        on_return: bool,
+    ) -> Result<Event, ParseError> {
+        let mut event = self.probe("kprobe", whole, on_return)?;
+        let (function, offset) = function_and_offset(place)?;
+        event.attr.config2 = offset;
+        let text =
+            |name: Word<'_>| CString::new(name.text).map_err(|_| ParseError::at(name, "expected a name"));
+        event.probe = function.map(text).transpose()?;
+        Ok(event)
+    }
+
+    fn probe(&self, kind: &str, whole: Word<'_>, on_return: bool) -> Result<Event, ParseError> {
+        let lacking = || {
+            let option = kind.to_uppercase();
+            ParseError::at(whole, format!("this kernel has no {kind}s: it needs CONFIG_{option}_EVENTS"))
+        };
+        let pmu = self.pmus().iter().find(|pmu| pmu.name == kind).ok_or_else(lacking)?;
+        let mut attr = Attr::new(pmu.kind, 0);
+        pmu.field("retprobe").ok_or_else(lacking)?.set(&mut attr, on_return.into());
+        Ok(Event { pmu: Some(pmu.name.clone()), ..Event::new(whole.text, attr) })
+    }
+}
+
+/// Why a function has no place in a file. See [`Catalogue::find_functions_with`].
+#[derive(Clone, Debug)]
+pub enum FunctionMiss {
+    /// The file has no such function. These are the ones that it has.
+    Unknown(Vec<String>),
+    /// The file cannot be read, or the name does not settle on one address.
+    Unusable(String),
+}
+
+/// Splits `NAME`, `NAME+OFFSET` or a bare number.
+fn function_and_offset(place: Word<'_>) -> Result<(Option<Word<'_>>, u64), ParseError> {
+    if place.text.starts_with(|first: char| first.is_ascii_digit()) {
+        return Ok((None, place.number()?));
+    }
+    let (function, offset) = place.split_once('+');
+    Ok((Some(function), offset.map_or(Ok(0), Word::number)?))
+}

@@ -1,0 +1,226 @@
+//! Cuts a list of events into its words, without knowing what any of them means.
+
+use std::ops::Range;
+
+use super::ParseError;
+
+/// A piece of the list, and where it starts.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Word<'a> {
+    pub text: &'a str,
+    pub start: usize,
+}
+
+impl<'a> Word<'a> {
+    pub(super) fn span(self) -> Range<usize> {
+        self.start..self.start + self.text.len()
+    }
+
+    pub(super) fn slice(self, range: Range<usize>) -> Self {
+        Self { start: self.start + range.start, text: &self.text[range] }
+    }
+
+    pub(super) fn split_once(self, mark: char) -> (Self, Option<Self>) {
+        match self.text.find(mark) {
+            Some(at) => (self.slice(0..at), Some(self.slice(at + 1..self.text.len()))),
+            None => (self, None),
+        }
+    }
+
+    /// Decimal, or hexadecimal after `0x`.
+    pub(super) fn number(self) -> Result<u64, ParseError> {
+        let parsed = match self.text.strip_prefix("0x").or(self.text.strip_prefix("0X")) {
+            Some(digits) => u64::from_str_radix(digits, 16),
+            None => self.text.parse(),
+        };
+        parsed.map_err(|_| ParseError::at(self, "expected a number of up to 64 bits, such as 100 or 0x64"))
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Term<'a> {
+    pub key: Word<'a>,
+    pub value: Option<Word<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Subject<'a> {
+    /// An event, or with terms perhaps a PMU.
+    Name(Word<'a>),
+    /// A tracepoint, or an event and its modifiers.
+    Pair(Word<'a>, Word<'a>),
+    Breakpoint {
+        address: Word<'a>,
+        length: Option<Word<'a>>,
+        access: Option<Word<'a>>,
+    },
+    Uprobe {
+        path: Word<'a>,
+        place: Word<'a>,
+        on_return: bool,
+    },
+    Kprobe {
+        place: Word<'a>,
+        on_return: bool,
+    },
+}
+
+#[derive(Debug)]
+pub(super) struct Written<'a> {
+    pub whole: Word<'a>,
+    pub subject: Subject<'a>,
+    pub terms: Option<Vec<Term<'a>>>,
+    pub modifiers: Word<'a>,
+}
+
+#[derive(Debug)]
+pub(super) enum Item<'a> {
+    Lone(Written<'a>),
+    Group { name: Word<'a>, members: Vec<Written<'a>>, modifiers: Word<'a> },
+}
+
+pub(super) fn items(text: &str) -> Result<Vec<Item<'_>>, ParseError> {
+    let mut scanner = Scanner { all: Word { text, start: 0 }, at: 0 };
+    let items = scanner.list(Scanner::item)?;
+    if scanner.rest().is_empty() { Ok(items) } else { Err(scanner.expected("',' or the end of the list")) }
+}
+
+/// The terms of an alias, as sysfs and vendor tables give them.
+pub(super) fn terms(text: &str) -> Result<Vec<Term<'_>>, ParseError> {
+    Scanner { all: Word { text, start: 0 }, at: 0 }.list(Scanner::term)
+}
+
+struct Scanner<'a> {
+    all: Word<'a>,
+    at: usize,
+}
+
+const PUNCTUATION: &str = ",:/{}= \t\n";
+
+impl<'a> Scanner<'a> {
+    fn rest(&self) -> &'a str {
+        &self.all.text[self.at..]
+    }
+
+    fn eat(&mut self, mark: &str) -> bool {
+        let found = self.rest().starts_with(mark);
+        self.at += if found { mark.len() } else { 0 };
+        found
+    }
+
+    fn skip_spaces(&mut self) {
+        self.at = self.all.text.len() - self.rest().trim_start().len();
+    }
+
+    fn until(&mut self, stops: &str) -> Word<'a> {
+        let start = self.at;
+        self.at += self.rest().find(|c| stops.contains(c)).unwrap_or(self.rest().len());
+        self.all.slice(start..self.at)
+    }
+
+    fn expected(&self, what: &str) -> ParseError {
+        let next = self.rest().chars().next().map_or(0, char::len_utf8);
+        ParseError::at(self.all.slice(self.at..self.at + next), format!("expected {what}"))
+    }
+
+    fn word(&mut self, what: &str) -> Result<Word<'a>, ParseError> {
+        Some(self.until(PUNCTUATION)).filter(|word| !word.text.is_empty()).ok_or_else(|| self.expected(what))
+    }
+
+    fn list<T>(&mut self, one: fn(&mut Self) -> Result<T, ParseError>) -> Result<Vec<T>, ParseError> {
+        let mut found = Vec::new();
+        loop {
+            self.skip_spaces();
+            found.push(one(self)?);
+            self.skip_spaces();
+            if !self.eat(",") {
+                return Ok(found);
+            }
+        }
+    }
+
+    fn item(&mut self) -> Result<Item<'a>, ParseError> {
+        let name = self.until(PUNCTUATION);
+        if !self.eat("{") {
+            self.at = name.start;
+            return self.event().map(Item::Lone);
+        }
+        let members = self.list(Self::event)?;
+        if !self.eat("}") {
+            return Err(self.expected("'}' to end the group"));
+        }
+        let modifiers = if self.eat(":") { self.word("modifiers")? } else { Word::default() };
+        Ok(Item::Group { name, members, modifiers })
+    }
+
+    fn event(&mut self) -> Result<Written<'a>, ParseError> {
+        let start = self.at;
+        let subject = self.subject()?;
+        let terms = if self.eat("/") { Some(self.terms()?) } else { None };
+        let modifiers = match self.eat(":") {
+            true => self.word("modifiers")?,
+            false => self.until(PUNCTUATION),
+        };
+        Ok(Written { whole: self.all.slice(start..self.at), subject, terms, modifiers })
+    }
+
+    fn subject(&mut self) -> Result<Subject<'a>, ParseError> {
+        let name = self.word("an event")?;
+        if !self.eat(":") {
+            return Ok(Subject::Name(name));
+        }
+        let on_return = name.text.ends_with("retprobe");
+        match name.text {
+            "mem" => self.breakpoint(),
+            "kprobe" | "kretprobe" => Ok(Subject::Kprobe { place: self.function()?, on_return }),
+            "uprobe" | "uretprobe" => {
+                let path = self.until(":,");
+                if path.text.is_empty() || !self.eat(":") {
+                    return Err(self.expected("uprobe:PATH:FUNCTION"));
+                }
+                Ok(Subject::Uprobe { path, place: self.function()?, on_return })
+            }
+            _ => Ok(Subject::Pair(name, self.word("modifiers or a tracepoint's name")?)),
+        }
+    }
+
+    fn breakpoint(&mut self) -> Result<Subject<'a>, ParseError> {
+        let address = self.word("an address")?;
+        let follows = |scanner: &Self, mark, first: fn(char) -> bool| {
+            scanner.rest().strip_prefix(mark).is_some_and(|after: &str| after.starts_with(first))
+        };
+        let has_length = follows(self, '/', |c| c.is_ascii_digit());
+        let length = (has_length && self.eat("/")).then(|| self.until(PUNCTUATION));
+        let has_access = follows(self, ':', |c| "rwx".contains(c));
+        let access = (has_access && self.eat(":")).then(|| self.until(PUNCTUATION));
+        Ok(Subject::Breakpoint { address, length, access })
+    }
+
+    /// A function's name, in which `::` is no separator.
+    fn function(&mut self) -> Result<Word<'a>, ParseError> {
+        let start = self.word("a function")?.start;
+        while self.eat("::") {
+            self.word("the rest of the function's name")?;
+        }
+        Ok(self.all.slice(start..self.at))
+    }
+
+    fn terms(&mut self) -> Result<Vec<Term<'a>>, ParseError> {
+        let terms = if self.rest().starts_with('/') { Vec::new() } else { self.list(Self::term)? };
+        if self.eat("/") { Ok(terms) } else { Err(self.expected("'/' to end the terms")) }
+    }
+
+    fn term(&mut self) -> Result<Term<'a>, ParseError> {
+        let key = self.word("a term")?;
+        if !self.eat("=") {
+            return Ok(Term { key, value: None });
+        }
+        let Some(quote) = ["'", "\""].into_iter().find(|quote| self.eat(quote)) else {
+            let value = self.until(",/{} \t\n");
+            let term = Term { key, value: Some(value) };
+            return if value.text.is_empty() { Err(self.expected("a value")) } else { Ok(term) };
+        };
+        let value = Some(self.until(quote));
+        if self.eat(quote) { Ok(Term { key, value }) } else { Err(self.expected("a closing quote")) }
+    }
+}
