@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from guest import static_build
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -27,3 +28,15 @@ def shared() -> Path:
 def perf_newest(shared: Path) -> str:
     """The newest perf that Debian ships. `perf` on PATH is the stable one."""
     return subprocess.check_output([shared / "tools/perf-newest", "--path"], text=True).strip()
+
+
+@pytest.fixture(scope="session")
+def perfscope_arm64() -> Path:
+    """A static arm64 build, to put in a `guest.Guest`."""
+    return static_build("arm64")
+
+
+@pytest.fixture(scope="session")
+def perfscope_amd64() -> Path:
+    """A static x86-64 build. An amd64 guest also takes the dynamic `perfscope`, which needs no second build."""
+    return static_build("amd64")
