@@ -263,3 +263,54 @@ impl fmt::Debug for Words<'_> {
         f.debug_list().entries(self.iter()).finish()
     }
 }
+
+/// A list as feature sections hold it: a 32-bit count, then the items.
+impl<'a, T: Field<'a>> Field<'a> for Vec<T> {
+    fn read(from: &mut Cursor<'a>) -> Option<Self> {
+        let count: u32 = from.get()?;
+        from.list(count)
+    }
+
+    fn write(&self, to: &mut Sink<'_>) {
+        to.put(self.len() as u32);
+        self.iter().for_each(|item| item.write(to));
+    }
+}
+
+/// Declares structures whose fields are stored one after another, in the order written.
+macro_rules! stored_in_order {
+    ($($(#[$meta:meta])* $name:ident $(<$life:lifetime>)? { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$meta])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct $name $(<$life>)? {
+            $($(#[$doc])* pub $field: $type,)*
+        }
+
+        impl<'a> $crate::bytes::Field<'a> for $name $(<$life>)? {
+            fn read(from: &mut $crate::bytes::Cursor<'a>) -> Option<Self> {
+                Some(Self { $($field: from.get()?,)* })
+            }
+
+            fn write(&self, to: &mut $crate::bytes::Sink<'_>) {
+                $($crate::bytes::Field::write(&self.$field, to);)*
+            }
+        }
+    )*};
+}
+
+/// Gives a number type its known values as constants, and their names.
+macro_rules! named_numbers {
+    ($type:ident: $($(#[$doc:meta])* $name:ident = $number:literal,)*) => {
+        impl $type {
+            $($(#[$doc])* pub const $name: Self = Self($number);)*
+
+            /// The name of its constant, if it has one.
+            pub fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($number => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}

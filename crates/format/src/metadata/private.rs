@@ -1,0 +1,140 @@
+//! Our own sections. They share one feature, each under a name and a version, always little-endian.
+
+use std::collections::BTreeMap;
+
+use super::{Feature, Metadata};
+use crate::bytes::{Cursor, Endian, Sink};
+
+const MAGIC: &[u8] = b"PSPRIVA1";
+
+/// A section that perfscope writes and perf ignores.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PrivateSection<'a> {
+    /// What it is, such as `notes`.
+    pub name: &'a str,
+    /// The version of its layout, from 1.
+    pub version: u32,
+    /// Its contents.
+    pub bytes: &'a [u8],
+}
+
+impl Metadata {
+    /// Every private section, up to the first that is damaged.
+    pub fn private_sections(&self) -> impl Iterator<Item = PrivateSection<'_>> {
+        let bytes = self.features.get(&Feature::PERFSCOPE).and_then(|bytes| bytes.strip_prefix(MAGIC));
+        let mut from = Cursor::new(bytes.unwrap_or_default(), Endian::Little);
+        std::iter::from_fn(move || {
+            Some(PrivateSection {
+                name: read_text(&mut from)?,
+                version: from.get()?,
+                bytes: read_bytes(&mut from)?,
+            })
+        })
+    }
+
+    /// The private section with this name.
+    pub fn private(&self, name: &str) -> Option<PrivateSection<'_>> {
+        self.private_sections().find(|section| section.name == name)
+    }
+
+    /// Adds a private section, or replaces the one with its name.
+    pub fn set_private(&mut self, new: PrivateSection<'_>) {
+        let mut bytes = MAGIC.to_vec();
+        let mut to = Sink::new(&mut bytes, Endian::Little);
+        for section in self.private_sections().filter(|section| section.name != new.name).chain([new]) {
+            write_bytes(&mut to, section.name.as_bytes()).put(section.version);
+            write_bytes(&mut to, section.bytes);
+        }
+        self.features.insert(Feature::PERFSCOPE, bytes);
+    }
+
+    /// What the recorder noted: empty if it noted nothing, `None` if its notes cannot be read.
+    pub fn notes(&self) -> Option<Notes> {
+        match self.private(Notes::NAME) {
+            None => Some(Notes::default()),
+            Some(PrivateSection { version: Notes::VERSION, bytes, .. }) => {
+                Notes::read(&mut Cursor::new(bytes, Endian::Little))
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Replaces the recorder's notes.
+    pub fn set_notes(&mut self, notes: &Notes) {
+        let mut bytes = Vec::new();
+        notes.write(&mut Sink::new(&mut bytes, Endian::Little));
+        self.set_private(PrivateSection { name: Notes::NAME, version: Notes::VERSION, bytes: &bytes });
+    }
+}
+
+/// What only the recorder could know.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Notes {
+    /// What belongs in the trust summary.
+    pub remarks: Vec<Remark>,
+    /// Anything else, by key.
+    pub facts: BTreeMap<String, String>,
+}
+
+/// Something that the recorder could not do as it was asked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Remark {
+    /// A stable name for programs to match, such as `substituted_event`.
+    pub kind: String,
+    /// The part of the whole that it affects, from 0 to 1, where that is known.
+    pub share: Option<f64>,
+    /// What happened, with the share in words.
+    pub message: String,
+    /// What to do about it.
+    pub remedy: String,
+}
+
+impl Notes {
+    const NAME: &str = "notes";
+    const VERSION: u32 = 1;
+
+    fn read(from: &mut Cursor<'_>) -> Option<Self> {
+        let text = |from: &mut Cursor<'_>| read_text(from).map(str::to_owned);
+        let mut notes = Self::default();
+        for _ in 0..from.get::<u32>()? {
+            let share = Some(f64::from_bits(from.get()?)).filter(|share| share.is_finite());
+            notes.remarks.push(Remark {
+                share,
+                kind: text(from)?,
+                message: text(from)?,
+                remedy: text(from)?,
+            });
+        }
+        for _ in 0..from.get::<u32>()? {
+            notes.facts.insert(text(from)?, text(from)?);
+        }
+        Some(notes)
+    }
+
+    fn write(&self, to: &mut Sink<'_>) {
+        to.put(self.remarks.len() as u32);
+        for Remark { kind, share, message, remedy } in &self.remarks {
+            to.put(share.unwrap_or(f64::NAN).to_bits());
+            [kind, message, remedy].iter().for_each(|text| _ = write_bytes(to, text.as_bytes()));
+        }
+        to.put(self.facts.len() as u32);
+        self.facts
+            .iter()
+            .flat_map(|(key, value)| [key, value])
+            .for_each(|text| _ = write_bytes(to, text.as_bytes()));
+    }
+}
+
+fn read_bytes<'a>(from: &mut Cursor<'a>) -> Option<&'a [u8]> {
+    let length = from.get()?;
+    from.take(length)
+}
+
+fn read_text<'a>(from: &mut Cursor<'a>) -> Option<&'a str> {
+    str::from_utf8(read_bytes(from)?).ok()
+}
+
+fn write_bytes<'t, 's>(to: &'t mut Sink<'s>, bytes: &[u8]) -> &'t mut Sink<'s> {
+    to.put(bytes.len() as u64).put(bytes)
+}

@@ -1,0 +1,74 @@
+//! Bytes that can be read later, from any thread.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// A range of an open file.
+#[derive(Clone, Debug)]
+pub struct Extent {
+    pub(super) file: Arc<File>,
+    pub(super) offset: u64,
+    pub(super) length: u64,
+}
+
+impl Extent {
+    /// Its length in bytes.
+    pub fn len(&self) -> u64 {
+        self.length
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.length == 0
+    }
+
+    /// Fills `buffer` with its bytes from `start` on.
+    pub fn read_at(&self, start: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if start.saturating_add(buffer.len() as u64) > self.length {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.file.read_exact_at(buffer, self.offset + start).map_err(|error| match error.kind() {
+            io::ErrorKind::UnexpectedEof => io::Error::other(format!(
+                "the file shrank while it was being read, and now ends before offset {}; run again once nothing writes to it",
+                self.offset + start + buffer.len() as u64
+            )),
+            _ => error,
+        })
+    }
+}
+
+/// The hardware trace that follows an AUXTRACE record. It can be larger than memory.
+#[derive(Clone, Debug)]
+pub enum Payload {
+    /// It is still in the file.
+    InFile(Extent),
+    /// It came through a pipe.
+    InMemory(Arc<Vec<u8>>),
+}
+
+impl Payload {
+    /// Its length in bytes.
+    pub fn len(&self) -> u64 {
+        match self {
+            Self::InFile(extent) => extent.len(),
+            Self::InMemory(bytes) => bytes.len() as u64,
+        }
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Fills `buffer` with its bytes from `start` on.
+    pub fn read_at(&self, start: u64, buffer: &mut [u8]) -> io::Result<()> {
+        match self {
+            Self::InFile(extent) => extent.read_at(start, buffer),
+            Self::InMemory(bytes) => {
+                io::Read::read_exact(&mut bytes.get(start as usize..).unwrap_or_default(), buffer)
+            }
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! From a path, a file or a stream to a [`Reader`].
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::Reader;
+use super::file_header::{FileHeader, signature};
+use super::input::{Input, Source};
+use crate::bytes::Endian;
+use crate::error::Error;
+use crate::layout::PIPE_HEADER;
+use crate::metadata::Metadata;
+
+impl Reader {
+    /// Opens a file, a named pipe, or the folder that `perf record --threads` or `--kcore` writes.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if !path.is_dir() {
+            return Self::from_file(File::open(path)?);
+        }
+        if !path.join("data").is_file() {
+            return Err(
+                io::Error::other("it is a folder with no `data` file; name the recording in it").into()
+            );
+        }
+        let mut reader = Self::from_file(File::open(path.join("data"))?)?;
+        for part in (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file())
+        {
+            let file = File::open(part)?;
+            let end = file.metadata()?.len();
+            reader.size = reader.size.map(|size| size + end);
+            reader.later_parts.push_back(Input::new(Source::File { file: Arc::new(file), end }, 0));
+        }
+        Ok(reader)
+    }
+
+    /// Reads an open file, which may be a pipe.
+    pub fn from_file(file: File) -> Result<Self, Error> {
+        let status = file.metadata()?;
+        if !status.is_file() {
+            return Self::from_stream(file);
+        }
+        let length = status.len();
+        let mut start = vec![0; length.min(PIPE_HEADER) as usize];
+        file.read_exact_at(&mut start, 0)?;
+        let (endian, header_size) = signature(&start)?;
+        let file = Arc::new(file);
+        let mut reader = if header_size == PIPE_HEADER {
+            Self::pipe_mode(Source::File { file, end: length }, endian)?
+        } else {
+            let FileHeader { metadata, data, damage } = FileHeader::read(&file, length, endian, header_size)?;
+            let mut reader =
+                Self::new(metadata, Input::new(Source::File { file, end: data.end() }, data.offset));
+            reader.damage.extend(damage);
+            reader
+        };
+        reader.size = Some(length);
+        Ok(reader)
+    }
+
+    /// Reads a stream. One in the seekable format is first copied to a temporary file.
+    pub fn from_stream(mut stream: impl Read + Send + 'static) -> Result<Self, Error> {
+        let mut start = Vec::new();
+        stream.by_ref().take(PIPE_HEADER).read_to_end(&mut start)?;
+        match signature(&start)? {
+            (endian, PIPE_HEADER) => Self::pipe_mode(Source::Stream(Box::new(stream)), endian),
+            _ => {
+                let mut file = nameless_file()?;
+                io::copy(&mut start.as_slice().chain(stream), &mut file)?;
+                Self::from_file(file)
+            }
+        }
+    }
+
+    fn pipe_mode(source: Source, endian: Endian) -> Result<Self, Error> {
+        let mut reader = Self::new(Metadata::new(endian, Vec::new()), Input::new(source, PIPE_HEADER));
+        reader.pipe_mode = true;
+        reader.read_preamble()?;
+        Ok(reader)
+    }
+}
+
+fn nameless_file() -> io::Result<File> {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
+    let path = std::env::temp_dir().join(format!("perfscope-{}-{now}", std::process::id()));
+    let file = File::options().read(true).write(true).create_new(true).mode(0o600).open(&path)?;
+    fs::remove_file(path)?;
+    Ok(file)
+}
