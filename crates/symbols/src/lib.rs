@@ -1,1 +1,21 @@
 //! Symbols, source lines, unwinding and disassembly from the bytes of ELF files.
+//!
+//! Nothing here opens a file: callers find, verify and supply the bytes.
+
+#![forbid(unsafe_code)]
+
+mod bytes;
+mod compression;
+mod demangle;
+mod elf;
+mod error;
+mod kallsyms;
+mod table;
+
+pub use bytes::Bytes;
+pub use compression::decompress;
+pub use demangle::demangle;
+pub use elf::{Elf, ElfSymbols, Section, Segment, build_id_in_notes};
+pub use error::{Error, Result};
+pub use kallsyms::Kallsyms;
+pub use table::{Symbol, SymbolTable};

@@ -1,0 +1,216 @@
+//! ELF files of either class and byte order.
+
+mod headers;
+mod plt;
+mod symbols;
+
+pub use headers::build_id_in_notes;
+pub use symbols::ElfSymbols;
+
+use object::Endianness;
+use object::elf::{self, FileHeader32, FileHeader64};
+
+use crate::bytes::c_string;
+use crate::{Bytes, Error, Result, compression};
+
+/// A part of the file that is loaded into memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Segment {
+    /// Its virtual address.
+    pub address: u64,
+    /// Its offset in the file that runs.
+    pub offset: u64,
+    /// The number of its bytes in that file.
+    pub size: u64,
+    /// Whether it holds code.
+    pub executable: bool,
+}
+
+/// A section's header.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Section {
+    /// Its name, such as `.text`.
+    pub name: String,
+    /// Its virtual address. For a kernel module's code, the distance from the module's base.
+    pub address: u64,
+    /// Its offset in the file.
+    pub offset: u64,
+    /// Its size as stored.
+    pub size: u64,
+    kind: elf::SectionType,
+    flags: elf::SectionFlags,
+    link: u32,
+    entry_size: u64,
+    /// Whether it is in memory at `address` when the file runs.
+    loaded: bool,
+}
+
+impl Section {
+    fn contains(&self, address: u64) -> bool {
+        self.loaded && address.wrapping_sub(self.address) < self.size
+    }
+
+    fn is_code(&self) -> bool {
+        self.flags.contains(elf::SHF_EXECINSTR)
+    }
+}
+
+/// An executable, library, kernel, module or debug file. Parsing reads only the headers.
+#[derive(Debug)]
+pub struct Elf {
+    bytes: Bytes,
+    endian: Endianness,
+    is_64: bool,
+    machine: elf::Machine,
+    relocatable: bool,
+    entry: u64,
+    segments: Vec<Segment>,
+    sections: Vec<Section>,
+    build_id: Vec<u8>,
+    damage: Option<Error>,
+}
+
+impl Elf {
+    /// Reads the headers. A file whose section headers are damaged still has its segments.
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        match *bytes {
+            [0x7f, b'E', b'L', b'F', 1, ..] => headers::parse::<FileHeader32<Endianness>>(bytes),
+            [0x7f, b'E', b'L', b'F', 2, ..] => headers::parse::<FileHeader64<Endianness>>(bytes),
+            _ => Err(Error::NotElf),
+        }
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// Whether addresses have 64 bits.
+    pub fn is_64(&self) -> bool {
+        self.is_64
+    }
+
+    /// Whether the least significant byte comes first.
+    pub fn is_little_endian(&self) -> bool {
+        self.endian == Endianness::Little
+    }
+
+    /// The architecture, as `e_machine` numbers it.
+    pub fn machine(&self) -> u16 {
+        self.machine.0
+    }
+
+    /// The address at which a program starts.
+    pub fn entry(&self) -> u64 {
+        self.entry
+    }
+
+    /// The GNU build id; empty if there is none.
+    pub fn build_id(&self) -> &[u8] {
+        &self.build_id
+    }
+
+    /// Why the sections could not be read, if they could not.
+    pub fn damage(&self) -> Option<&Error> {
+        self.damage.as_ref()
+    }
+
+    /// The loaded segments.
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The virtual address of a file offset.
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| offset.wrapping_sub(segment.offset) < segment.size)?;
+        Some(segment.address.wrapping_add(offset.wrapping_sub(segment.offset)))
+    }
+
+    /// The file offset of a virtual address.
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        let segment =
+            self.segments.iter().find(|segment| address.wrapping_sub(segment.address) < segment.size)?;
+        Some(segment.offset.wrapping_add(address.wrapping_sub(segment.address)))
+    }
+
+    /// Whether the code is there, which it is not in a separate debug file.
+    pub fn has_code(&self) -> bool {
+        !self.sections.iter().any(|section| section.is_code() && section.kind == elf::SHT_NOBITS)
+    }
+
+    /// Whether there is a full symbol table, and not only the exported symbols.
+    pub fn has_symbol_table(&self) -> bool {
+        self.section_of_kind(elf::SHT_SYMTAB).is_some()
+    }
+
+    /// Whether there is DWARF that describes functions and lines.
+    pub fn has_debug_info(&self) -> bool {
+        !self.relocatable && self.section(".debug_info").or(self.section(".zdebug_info")).is_some()
+    }
+
+    /// The section called `name`, if its contents are in this file.
+    pub fn section(&self, name: &str) -> Option<&Section> {
+        self.sections.iter().find(|section| section.name == name && section.kind != elf::SHT_NOBITS)
+    }
+
+    /// The contents of the section called `name`, expanded if compressed; empty if there is none.
+    pub fn section_data(&self, name: &str) -> Result<Bytes> {
+        let old_style = || self.section(&format!(".zdebug_{}", name.strip_prefix(".debug_")?));
+        let Some(section) = self.section(name).or_else(old_style) else { return Ok(Bytes::default()) };
+        self.expanded(section).map_err(|error| Error::damaged(format_args!("{name}: {error}")))
+    }
+
+    /// The name and CRC-32 of the separate debug file.
+    pub fn debug_link(&self) -> Option<(String, u32)> {
+        let link = self.stored(self.section(".gnu_debuglink")?).ok()?;
+        let name = std::str::from_utf8(c_string(&link, 0)).ok()?;
+        Some((name.into(), self.integer(&link, (name.len() + 1).next_multiple_of(4), 4)? as u32))
+    }
+
+    /// The path and build id of the file into which dwz moved DWARF that several files share.
+    pub fn supplement_link(&self) -> Option<(String, Vec<u8>)> {
+        let link = self.stored(self.section(".gnu_debugaltlink")?).ok()?;
+        let path = std::str::from_utf8(c_string(&link, 0)).ok()?;
+        Some((path.into(), link.get(path.len() + 1..)?.into()))
+    }
+
+    fn section_of_kind(&self, kind: elf::SectionType) -> Option<&Section> {
+        self.sections.iter().find(|section| section.kind == kind)
+    }
+
+    fn stored(&self, section: &Section) -> Result<Bytes> {
+        let bytes = self.bytes.slice(section.offset, section.size);
+        bytes.ok_or_else(|| Error::damaged(format_args!("{} lies beyond the end of the file", section.name)))
+    }
+
+    fn expanded(&self, section: &Section) -> Result<Bytes> {
+        let stored = self.stored(section)?;
+        let (method, size, header) = if section.flags.contains(elf::SHF_COMPRESSED) {
+            let word = self.word_size();
+            (self.integer(&stored, 0, 4), self.integer(&stored, word, word), 3 * word)
+        } else if let Some(rest) = stored.strip_prefix(b"ZLIB").filter(|_| section.name.starts_with(".z")) {
+            (Some(1), rest.first_chunk().map(|size| u64::from_be_bytes(*size)), 12)
+        } else {
+            return Ok(stored);
+        };
+        let plain = match (method, size, stored.get(header..)) {
+            (Some(1), Some(size), Some(packed)) => compression::zlib(packed, size)?,
+            (Some(2), Some(size), Some(packed)) => compression::zstd(packed, size)?,
+            _ => return Err(Error::damaged("unknown compression")),
+        };
+        Ok(Bytes::new(plain))
+    }
+
+    fn word_size(&self) -> usize {
+        if self.is_64 { 8 } else { 4 }
+    }
+
+    /// The unsigned integer of `size` bytes at `offset`, in the file's byte order.
+    fn integer(&self, bytes: &[u8], offset: usize, size: usize) -> Option<u64> {
+        let bytes = bytes.get(offset..)?.get(..size)?.iter();
+        let append = |value: u64, &byte: &u8| value << 8 | u64::from(byte);
+        Some(if self.is_little_endian() { bytes.rev().fold(0, append) } else { bytes.fold(0, append) })
+    }
+}

@@ -1,0 +1,134 @@
+//! The symbols of a binary, from every table that it and its debug file have.
+
+use std::sync::{Arc, OnceLock};
+
+use object::Endianness;
+use object::elf::{self, Sym32, Sym64};
+use object::read::elf::Sym;
+
+use super::{Elf, Section, plt};
+use crate::table::{Entry, Rank};
+use crate::{Bytes, Error, Result, Symbol, SymbolTable, decompress};
+
+/// Finds symbols by virtual address. Each table is sorted when an address first needs it.
+#[derive(Debug)]
+pub struct ElfSymbols {
+    binary: Arc<Elf>,
+    debug: Option<Arc<Elf>>,
+    full: OnceLock<Result<SymbolTable>>,
+    exported: OnceLock<Result<SymbolTable>>,
+    stubs: OnceLock<SymbolTable>,
+}
+
+impl ElfSymbols {
+    /// The symbols of `binary`, helped by its separate `debug` file.
+    pub fn new(binary: Arc<Elf>, debug: Option<Arc<Elf>>) -> Self {
+        Self { binary, debug, full: OnceLock::new(), exported: OnceLock::new(), stubs: OnceLock::new() }
+    }
+
+    /// The symbol that covers `address`. A PLT stub is called `target@plt`.
+    pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
+        let stub = || {
+            let stubs = || plt::stubs(&self.binary, |resolver| Some(self.defined(resolver)?.name));
+            plt::contains(&self.binary, address).then(|| self.stubs.get_or_init(stubs).find(address))?
+        };
+        stub().or_else(|| self.defined(address))
+    }
+
+    /// The address of the symbol called `name`.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        self.full().and_then(|table| table.address_of(name)).or_else(|| self.exported()?.address_of(name))
+    }
+
+    /// Whether only the exported symbols are known.
+    pub fn is_stripped(&self) -> bool {
+        self.full().is_none_or(SymbolTable::is_empty)
+    }
+
+    /// What was wrong with the tables read so far.
+    pub fn damage(&self) -> Option<&Error> {
+        let tables = [&self.full, &self.exported];
+        tables.into_iter().find_map(|table| table.get()?.as_ref().err()).or(self.binary.damage())
+    }
+
+    fn defined(&self, address: u64) -> Option<Symbol<'_>> {
+        self.full().and_then(|table| table.find(address)).or_else(|| self.exported()?.find(address))
+    }
+
+    fn full(&self) -> Option<&SymbolTable> {
+        let load = || match self.debug.iter().chain([&self.binary]).find(|file| file.has_symbol_table()) {
+            Some(file) => table(file, elf::SHT_SYMTAB),
+            None => mini_debug_info(&self.binary),
+        };
+        self.full.get_or_init(load).as_ref().ok()
+    }
+
+    fn exported(&self) -> Option<&SymbolTable> {
+        self.exported.get_or_init(|| table(&self.binary, elf::SHT_DYNSYM)).as_ref().ok()
+    }
+}
+
+/// Some distributions keep the unexported functions in a compressed ELF file inside the stripped one.
+fn mini_debug_info(file: &Elf) -> Result<SymbolTable> {
+    let Some(inner) = decompress(&file.section_data(".gnu_debugdata")?) else { return Ok(Default::default()) };
+    table(&Elf::parse(Bytes::new(inner?))?, elf::SHT_SYMTAB)
+}
+
+fn table(file: &Elf, kind: elf::SectionType) -> Result<SymbolTable> {
+    let Some(section) = file.section_of_kind(kind) else { return Ok(SymbolTable::default()) };
+    let (symbols, names) = symbols_and_names(file, section)?;
+    let entries = match file.is_64 {
+        true => entries::<Sym64<Endianness>>(file, &symbols, &names),
+        false => entries::<Sym32<Endianness>>(file, &symbols, &names),
+    };
+    // Without a size a symbol ends with its section, or `_init` would swallow the stubs after it.
+    let section_end = |start, _| {
+        let section = file.sections.iter().find(|section| section.contains(start));
+        section.map_or(start, |section| section.address.saturating_add(section.size))
+    };
+    Ok(SymbolTable::new(entries, names, section_end))
+}
+
+pub(super) fn symbols_and_names(file: &Elf, table: &Section) -> Result<(Bytes, Bytes)> {
+    let names = file.sections.get(table.link as usize).filter(|names| names.kind == elf::SHT_STRTAB);
+    let names = names.ok_or_else(|| Error::damaged(format_args!("{} has no names", table.name)))?;
+    Ok((file.stored(table)?, file.stored(names)?))
+}
+
+fn entries<S: Sym<Endian = Endianness>>(file: &Elf, table: &[u8], names: &[u8]) -> Vec<Entry> {
+    let count = table.len() / size_of::<S>();
+    let symbols = object::slice_from_bytes::<S>(table, count).map_or(&[][..], |(symbols, _)| symbols);
+    let mut entries = Vec::with_capacity(count);
+    entries.extend(symbols.iter().filter_map(|symbol| entry(file, symbol, names)));
+    entries
+}
+
+fn entry<S: Sym<Endian = Endianness>>(file: &Elf, symbol: &S, names: &[u8]) -> Option<Entry> {
+    let name = symbol.st_name(file.endian);
+    let index = symbol.st_shndx(file.endian).0;
+    let section = file.sections.get(usize::from(index)).filter(|section| section.loaded && name != 0)?;
+    let mut start: u64 = symbol.st_value(file.endian).into();
+    match symbol.st_type() {
+        // The lowest bit marks Thumb code.
+        elf::STT_FUNC if file.machine == elf::EM_ARM => start &= !1,
+        elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_OBJECT => {}
+        elf::STT_NOTYPE if is_label(symbol, section, names.get(name as usize..)?) => {}
+        _ => return None,
+    }
+    if file.relocatable {
+        start = start.wrapping_add(section.address);
+    }
+    let rank = Rank {
+        typed: symbol.st_type() != elf::STT_NOTYPE,
+        strong: symbol.st_bind() != elf::STB_WEAK,
+        global: symbol.st_bind() == elf::STB_GLOBAL,
+    };
+    Some(Entry::new(start, symbol.st_size(file.endian).into(), name, rank))
+}
+
+/// Whether an untyped symbol names assembly code, and is no marker of the assembler's or linker's own.
+fn is_label(symbol: &impl Sym, section: &Section, name: &[u8]) -> bool {
+    let hidden = matches!(symbol.st_visibility(), elf::STV_HIDDEN | elf::STV_INTERNAL);
+    let marker = name.starts_with(b"$") || name.starts_with(b".L");
+    !hidden && !marker && (section.is_code() || section.name.contains("data"))
+}
