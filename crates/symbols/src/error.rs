@@ -10,6 +10,9 @@ pub enum Error {
     /// They contradict their own format.
     #[error("{0}")]
     Damaged(String),
+    /// They refer to this other file, which was not found.
+    #[error("{0} is missing")]
+    Missing(String),
 }
 
 /// The result of reading a binary.

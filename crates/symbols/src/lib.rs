@@ -7,14 +7,17 @@
 mod bytes;
 mod compression;
 mod demangle;
+mod dwarf;
 mod elf;
 mod error;
 mod kallsyms;
+mod ranges;
 mod table;
 
 pub use bytes::Bytes;
 pub use compression::decompress;
 pub use demangle::demangle;
+pub use dwarf::{DebugInfo, SourceFrame, SplitFile};
 pub use elf::{Elf, ElfSymbols, Section, Segment, build_id_in_notes};
 pub use error::{Error, Result};
 pub use kallsyms::Kallsyms;

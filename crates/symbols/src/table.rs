@@ -63,7 +63,11 @@ pub struct SymbolTable {
 impl SymbolTable {
     /// A symbol without a size reaches the next one, but not beyond `limit` of its start. Of several at one
     /// address only the last grows, which is what makes perf choose it.
-    pub(crate) fn new(mut entries: Vec<Entry>, names: Bytes, limit: impl Fn(u64, Option<u64>) -> u64) -> Self {
+    pub(crate) fn new(
+        mut entries: Vec<Entry>,
+        names: Bytes,
+        limit: impl Fn(u64, Option<u64>) -> u64,
+    ) -> Self {
         entries.sort_by_key(|entry| entry.start);
         let mut next = None;
         for entry in entries.iter_mut().rev() {

@@ -124,7 +124,8 @@ impl Elf {
 
     /// The virtual address of a file offset.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let segment = self.segments.iter().find(|segment| offset.wrapping_sub(segment.offset) < segment.size)?;
+        let segment =
+            self.segments.iter().find(|segment| offset.wrapping_sub(segment.offset) < segment.size)?;
         Some(segment.address.wrapping_add(offset.wrapping_sub(segment.offset)))
     }
 
@@ -174,6 +175,11 @@ impl Elf {
         let link = self.stored(self.section(".gnu_debugaltlink")?).ok()?;
         let path = std::str::from_utf8(c_string(&link, 0)).ok()?;
         Some((path.into(), link.get(path.len() + 1..)?.into()))
+    }
+
+    pub(crate) fn lowest_code(&self) -> u64 {
+        let code = self.sections.iter().filter(|section| section.loaded && section.is_code());
+        code.map(|section| section.address).min().unwrap_or(0)
     }
 
     fn section_of_kind(&self, kind: elf::SectionType) -> Option<&Section> {

@@ -39,7 +39,8 @@ pub(super) fn stubs<'a>(file: &Elf, function_at: impl Fn(u64) -> Option<&'a str>
     let lazy = relocations(file, "plt");
     let eager = relocations(file, "dyn");
     let by_slot: BTreeMap<_, _> = eager.iter().chain(&lazy).map(|found| (found.slot, found)).collect();
-    let exported = file.section_of_kind(elf::SHT_DYNSYM).and_then(|table| symbols_and_names(file, table).ok());
+    let exported =
+        file.section_of_kind(elf::SHT_DYNSYM).and_then(|table| symbols_and_names(file, table).ok());
     let (symbols, names) = exported.unwrap_or_default();
     let target = |stub: &Stub| match by_slot.get(&stub.slot?)? {
         Relocation { symbol: 0, addend, .. } => function_at(*addend).map(str::as_bytes),
@@ -70,7 +71,8 @@ pub(super) fn stubs<'a>(file: &Elf, function_at: impl Fn(u64) -> Option<&'a str>
 
 fn relocations(file: &Elf, suffix: &str) -> Vec<Relocation> {
     let word = file.word_size();
-    let table = |prefix, words| Some((file.stored(file.section(&format!("{prefix}.{suffix}"))?).ok()?, words));
+    let table =
+        |prefix, words| Some((file.stored(file.section(&format!("{prefix}.{suffix}"))?).ok()?, words));
     let Some((table, words)) = table(".rela", 3).or_else(|| table(".rel", 2)) else { return Vec::new() };
     let relocations = table.chunks_exact(words * word).map(|entry| {
         let field = |index: usize| file.integer(entry, index * word, word).unwrap_or(0);
@@ -88,13 +90,16 @@ fn x86(file: &Elf, section: &Section, code: &[u8], lazy: &[Relocation]) -> Vec<S
     let slot = |address: u64, stub: &[u8]| {
         let mut at = if stub.starts_with(&ENDBR) { 4 } else { 0 };
         loop {
-            let operand = |skip: usize| Some(i32::from_le_bytes(*stub.get(at + skip..)?.first_chunk()?) as u64);
+            let operand =
+                |skip: usize| Some(i32::from_le_bytes(*stub.get(at + skip..)?.first_chunk()?) as u64);
             match stub.get(at..)? {
                 // A `bnd` prefix, and mold's `mov $index, %r11d`.
                 [0xf2, ..] => at += 1,
                 [0x41, 0xbb, ..] => at += 6,
                 [0xff, 0x25, ..] if file.machine == elf::EM_386 => return Some(operand(2)? & 0xffff_ffff),
-                [0xff, 0x25, ..] => return Some(address.wrapping_add(at as u64 + 6).wrapping_add(operand(2)?)),
+                [0xff, 0x25, ..] => {
+                    return Some(address.wrapping_add(at as u64 + 6).wrapping_add(operand(2)?));
+                }
                 [0xff, 0xa3, ..] => return Some(got.wrapping_add(operand(2)?)),
                 // The half of a split stub that pushes its relocation's index.
                 [0x68, ..] if file.is_64 => return Some(lazy.get(operand(1)? as usize)?.slot),

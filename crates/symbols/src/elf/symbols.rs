@@ -70,7 +70,9 @@ impl ElfSymbols {
 
 /// Some distributions keep the unexported functions in a compressed ELF file inside the stripped one.
 fn mini_debug_info(file: &Elf) -> Result<SymbolTable> {
-    let Some(inner) = decompress(&file.section_data(".gnu_debugdata")?) else { return Ok(Default::default()) };
+    let Some(inner) = decompress(&file.section_data(".gnu_debugdata")?) else {
+        return Ok(Default::default());
+    };
     table(&Elf::parse(Bytes::new(inner?))?, elf::SHT_SYMTAB)
 }
 

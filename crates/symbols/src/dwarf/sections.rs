@@ -1,0 +1,92 @@
+//! Owns the DWARF sections, expanded, of a binary and of the files that it refers to.
+
+use std::path::Path;
+use std::sync::OnceLock;
+
+use gimli::{Dwarf, DwarfPackageSections, DwarfSections, RunTimeEndian, SectionId};
+
+use super::{OpenSplit, Reader, SplitFile};
+use crate::{Bytes, Elf, Error, Result};
+
+pub(super) struct Sections {
+    endian: RunTimeEndian,
+    main: DwarfSections<Bytes>,
+    supplement: Option<DwarfSections<Bytes>>,
+    /// Linkers leave what they discard at addresses below the real code.
+    pub(super) lowest_code: u64,
+    open_split: Box<OpenSplit>,
+    package: OnceLock<Option<DwarfPackageSections<Bytes>>>,
+    /// A place for each unit's `.dwo` file.
+    objects: OnceLock<Vec<Object>>,
+}
+
+pub(super) type Object = OnceLock<Result<DwarfSections<Bytes>>>;
+
+impl Sections {
+    pub(super) fn load(file: &Elf, supplement: Option<&Elf>, open_split: Box<OpenSplit>) -> Result<Self> {
+        Ok(Self {
+            endian: if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big },
+            main: DwarfSections::load(|id| section(file, id, Some(id.name())))?,
+            supplement: supplement
+                .map(|file| DwarfSections::load(|id| section(file, id, Some(id.name()))))
+                .transpose()?,
+            lowest_code: file.lowest_code(),
+            open_split,
+            package: OnceLock::new(),
+            objects: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn main(&self) -> Dwarf<Reader<'_>> {
+        self.main.borrow_with_sup(self.supplement.as_ref(), |bytes| Reader::new(bytes, self.endian))
+    }
+
+    pub(super) fn supplement(&self) -> Option<Dwarf<Reader<'_>>> {
+        Some(self.supplement.as_ref()?.borrow(|bytes| Reader::new(bytes, self.endian)))
+    }
+
+    pub(super) fn objects(&self, units: usize) -> &[Object] {
+        self.objects.get_or_init(|| (0..units).map(|_| OnceLock::new()).collect())
+    }
+
+    /// The DWARF of a split unit, if the package has it.
+    pub(super) fn packaged<'a>(
+        &'a self,
+        id: gimli::DwoId,
+        parent: &Dwarf<Reader<'a>>,
+    ) -> Result<Option<Dwarf<Reader<'a>>>> {
+        let load = || {
+            let file = (self.open_split)(SplitFile::Package)?;
+            DwarfPackageSections::load(|id| section(&file, id, id.dwo_name())).ok()
+        };
+        let Some(package) = self.package.get_or_init(load) else { return Ok(None) };
+        let package =
+            package.borrow(|bytes| Reader::new(bytes, self.endian), Reader::new(&[], self.endian))?;
+        Ok(package.find_cu(id, parent)?)
+    }
+
+    /// The DWARF of the `.dwo` file at `path`, which is kept in `place`.
+    pub(super) fn object<'a>(
+        &self,
+        place: &'a Object,
+        path: &Path,
+        parent: &Dwarf<Reader<'a>>,
+    ) -> Result<Dwarf<Reader<'a>>> {
+        let load = || {
+            let file = (self.open_split)(SplitFile::Object(path));
+            let file = file.ok_or_else(|| Error::Missing(path.display().to_string()))?;
+            DwarfSections::load(|id| section(&file, id, id.dwo_name()))
+        };
+        let sections = place.get_or_init(load).as_ref().map_err(Error::clone)?;
+        let mut dwarf = sections.borrow(|bytes| Reader::new(bytes, self.endian));
+        dwarf.make_dwo(parent);
+        Ok(dwarf)
+    }
+}
+
+/// Expanding a section is the main cost of compressed DWARF, so those about variables and types stay shut.
+fn section(file: &Elf, id: SectionId, name: Option<&str>) -> Result<Bytes> {
+    use SectionId::*;
+    let unused = matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes);
+    name.filter(|_| !unused).map_or(Ok(Bytes::default()), |name| file.section_data(name))
+}

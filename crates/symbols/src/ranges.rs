@@ -1,0 +1,35 @@
+//! Values by address range, where ranges may overlap.
+
+use std::ops::Range;
+
+#[derive(Debug)]
+struct Item<T> {
+    range: Range<u64>,
+    /// The furthest end of this range and all before it, which bounds a search backwards.
+    reach: u64,
+    value: T,
+}
+
+#[derive(Debug)]
+pub(crate) struct RangeMap<T>(Vec<Item<T>>);
+
+impl<T> RangeMap<T> {
+    pub(crate) fn new(items: impl IntoIterator<Item = (Range<u64>, T)>) -> Self {
+        let mut items: Vec<_> =
+            items.into_iter().map(|(range, value)| Item { range, reach: 0, value }).collect();
+        items.sort_by_key(|item| item.range.start);
+        let mut reach = 0;
+        for item in &mut items {
+            reach = item.range.end.max(reach);
+            item.reach = reach;
+        }
+        Self(items)
+    }
+
+    /// The values whose ranges hold `address`, latest start first.
+    pub(crate) fn covering(&self, address: u64) -> impl Iterator<Item = &T> {
+        let before = &self.0[..self.0.partition_point(|item| item.range.start <= address)];
+        let near = before.iter().rev().take_while(move |item| item.reach > address);
+        near.filter(move |item| item.range.end > address).map(|item| &item.value)
+    }
+}
