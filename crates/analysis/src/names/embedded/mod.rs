@@ -1,0 +1,96 @@
+//! The names that a recording carries in its private section `names`. docs/names.md gives the layout.
+
+mod binary;
+mod codec;
+
+pub(super) use binary::EmbeddedBinary;
+
+use std::sync::Arc;
+
+use perfscope_format::{Metadata, PrivateSection};
+use perfscope_symbols::{SourceFrame, Symbol};
+use rayon::prelude::*;
+
+use self::codec::{Decoder, Encode};
+use super::{BinaryKey, Names, Problem};
+
+const NAME: &str = "names";
+const VERSION: u32 = 1;
+
+/// All that is known of one place in a binary.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location<'a> {
+    /// The place: a file offset in a file or the vDSO, and a run-time address in anything else.
+    pub offset: u64,
+    /// Its ELF virtual address.
+    pub address: Option<u64>,
+    /// The symbol that covers it.
+    pub symbol: Option<Symbol<'a>>,
+    /// Its inlined functions and lines, innermost first.
+    pub source: Vec<SourceFrame>,
+}
+
+/// The symbols, inlined functions and lines of the places that were sampled.
+///
+/// Places in the kernel and in modules are kept as distances from the reference symbol and the base in
+/// their [`BinaryKey`], so the section holds no kernel address, and stays true if those are moved.
+#[derive(Debug, Default, PartialEq)]
+pub struct EmbeddedNames {
+    binaries: Vec<Arc<EmbeddedBinary>>,
+}
+
+impl EmbeddedNames {
+    /// Adds the binary that a reader will know as `key`. Its `locations` come from
+    /// [`BinaryNames::location`](super::BinaryNames::location), and may be edited first.
+    pub fn add<'a>(&mut self, key: &BinaryKey, locations: impl IntoIterator<Item = Location<'a>>) {
+        self.binaries.extend(EmbeddedBinary::new(key, locations).map(Arc::new));
+    }
+
+    /// Looks up the sampled offsets of each binary, and keeps the reasons for missing or doubtful names too.
+    pub fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)]) -> Self {
+        let gather = |(key, offsets): &(BinaryKey, Vec<u64>)| {
+            let names = names.of(key);
+            let locations: Vec<_> = offsets.par_iter().map(|&offset| names.location(offset)).collect();
+            let is_complete = locations.iter().all(|location| location.symbol.is_some());
+            let is_void = names.was_rewritten();
+            let mut binary = EmbeddedBinary::new(key, locations.into_iter().filter(|_| !is_void))?;
+            if is_void {
+                binary.why_missing = names.problem();
+            } else {
+                binary.doubt = names.doubt();
+                binary.why_missing = if is_complete { None } else { names.why_missing() };
+            }
+            Some(Arc::new(binary))
+        };
+        Self { binaries: sampled.par_iter().filter_map(gather).collect() }
+    }
+
+    /// Puts the section into `metadata`, in place of any that was there.
+    pub fn store(&self, metadata: &mut Metadata) {
+        let mut bytes = Vec::new();
+        self.binaries.encode(&mut bytes);
+        metadata.set_private(PrivateSection { name: NAME, version: VERSION, bytes: &bytes });
+    }
+
+    pub(super) fn read(metadata: &Metadata) -> Result<Self, Problem> {
+        match metadata.private(NAME) {
+            None => Ok(Self::default()),
+            Some(PrivateSection { version: VERSION, bytes, .. }) => {
+                let binaries =
+                    Decoder(bytes).get().ok_or_else(|| Problem::unreadable_section("are damaged"))?;
+                Ok(Self { binaries })
+            }
+            Some(PrivateSection { version, .. }) => {
+                Err(Problem::unreadable_section(&format!("are of version {version}")))
+            }
+        }
+    }
+
+    pub(super) fn of(&self, key: &BinaryKey) -> Option<Arc<EmbeddedBinary>> {
+        self.binaries.iter().find(|binary| binary.is(key)).cloned()
+    }
+
+    pub(super) fn has_kernel(&self) -> bool {
+        self.binaries.iter().any(|binary| binary.is_kernel())
+    }
+}

@@ -1,0 +1,276 @@
+//! The names of one binary: from the recording if it has them, or else from verified files.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use perfscope_symbols::{DebugInfo, Elf, ElfSymbols, JitCode, SourceFrame, Symbol};
+
+use super::embedded::{EmbeddedBinary, Location};
+use super::file::ElfFile;
+use super::kernel::{self, KernelSymbols};
+use super::locate::{self, Image};
+use super::{BinaryKey, BinaryKind, Context, Problem, debug_files, jit};
+
+type Lazy<T> = OnceLock<Result<T, Problem>>;
+
+/// The names of one binary, for any number of threads at once.
+///
+/// An `offset` is a file offset in a file or the vDSO, and a run-time address in anything else.
+pub struct BinaryNames {
+    key: BinaryKey,
+    context: Arc<Context>,
+    embedded: Option<Arc<EmbeddedBinary>>,
+    image: Lazy<Image>,
+    debug_file: Lazy<Option<ElfFile>>,
+    supplement: Lazy<Option<ElfFile>>,
+    symbols: Lazy<Symbols>,
+    dwarf: Lazy<Option<DebugInfo>>,
+    /// Whether a symbol or the file was asked for in vain. Until then, a missing file is no problem.
+    missed: AtomicBool,
+    /// Whether JIT code was named at an address that held several functions.
+    guessed: AtomicBool,
+}
+
+enum Symbols {
+    Elf(Box<ElfSymbols>),
+    Kernel(KernelSymbols),
+    Jit(JitCode),
+}
+
+impl BinaryNames {
+    pub(super) fn new(key: BinaryKey, context: Arc<Context>) -> Self {
+        let is_overridden = matches!(key.kind, BinaryKind::Kernel { .. } | BinaryKind::Module { .. })
+            && (context.options.kallsyms.is_some() || context.options.vmlinux.is_some());
+        Self {
+            embedded: context
+                .embedded
+                .as_ref()
+                .ok()
+                .filter(|_| !is_overridden)
+                .and_then(|names| names.of(&key)),
+            key,
+            context,
+            image: OnceLock::new(),
+            debug_file: OnceLock::new(),
+            supplement: OnceLock::new(),
+            symbols: OnceLock::new(),
+            dwarf: OnceLock::new(),
+            missed: AtomicBool::new(false),
+            guessed: AtomicBool::new(false),
+        }
+    }
+
+    /// The symbol that covers `offset`. Its start is an offset too, and its name is still mangled.
+    pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
+        let embedded = || self.embedded.as_ref()?.symbol(&self.key, offset);
+        self.needed(embedded().or_else(|| self.symbol_in_files(offset)))
+    }
+
+    /// The ELF virtual address of `offset`.
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        let embedded = || self.embedded.as_ref()?.address(&self.key, offset);
+        embedded().or_else(|| self.image().ok()?.address(offset))
+    }
+
+    /// What the source says runs at `offset`: the innermost inlined function first, the real function last.
+    /// It is empty without debug information.
+    pub fn source(&self, offset: u64) -> Vec<SourceFrame> {
+        let in_files = || match self.key.kind {
+            BinaryKind::Jit { .. } => Some(vec![self.jit()?.frame(offset)?]),
+            _ => Some(self.dwarf()?.frames(self.image().ok()?.address(offset)?)),
+        };
+        let embedded = self.embedded.as_ref().and_then(|names| names.source(&self.key, offset));
+        embedded.or_else(in_files).unwrap_or_default()
+    }
+
+    /// All that is known of `offset`, for storing in a recording.
+    pub fn location(&self, offset: u64) -> Location<'_> {
+        Location {
+            offset,
+            address: self.address(offset),
+            symbol: self.symbol(offset),
+            source: self.source(offset),
+        }
+    }
+
+    /// The verified file's bytes from `offset` on. For JIT code, those up to the end of the function.
+    pub fn code(&self, offset: u64) -> Option<&[u8]> {
+        if matches!(self.key.kind, BinaryKind::Jit { .. }) {
+            return self.jit()?.code(offset);
+        }
+        let elf = self.elf().filter(|elf| elf.has_code())?;
+        let bias = self.image().ok()?.bias;
+        let offset = bias.map_or(Some(offset), |bias| elf.offset_of(offset.wrapping_sub(bias)))?;
+        elf.bytes().get(usize::try_from(offset).ok()?..).filter(|code| !code.is_empty())
+    }
+
+    /// The verified ELF file. If only its debug file could be found, it is that: see [`Elf::has_code`].
+    pub fn elf(&self) -> Option<&Arc<Elf>> {
+        self.needed(self.image().ok().map(|image| &image.file.elf))
+    }
+
+    /// The verified separate debug file, for a binary that has no DWARF of its own.
+    pub fn debug_elf(&self) -> Option<&Arc<Elf>> {
+        self.debug_file().map(|file| &file.elf)
+    }
+
+    /// Why names that were asked for are missing or doubtful. Ask after the lookups.
+    pub fn problem(&self) -> Option<Problem> {
+        if matches!(self.key.kind, BinaryKind::Unknown | BinaryKind::KernelSymbol { .. }) {
+            return None;
+        }
+        let rewritten =
+            || self.was_rewritten().then(|| Problem::changed(&self.key.path, "written while in use"));
+        let missing = || self.missed.load(Relaxed).then(|| self.why_missing())?;
+        let recorded = || self.embedded.as_ref()?.doubt.clone();
+        rewritten().or_else(|| self.doubt()).or_else(missing).or_else(recorded)
+    }
+
+    /// What may be wrong with names that were found.
+    pub(super) fn doubt(&self) -> Option<Problem> {
+        let damaged = |error| Problem::damaged(&self.key.path, error);
+        let of_symbols = match (self.symbols.get(), &self.key.kind) {
+            (Some(Ok(Symbols::Elf(symbols))), _) => symbols.damage().map(damaged),
+            (Some(Ok(Symbols::Kernel(symbols))), _) => symbols.doubt.clone(),
+            (Some(Ok(Symbols::Jit(code))), &BinaryKind::Jit { pid }) => code
+                .damage()
+                .map(damaged)
+                .or(self.guessed.load(Relaxed).then(|| Problem::reused_jit_code(pid))),
+            _ => None,
+        };
+        let refused_vmlinux = || self.prefers_vmlinux().then(|| failure(&self.image))?;
+        let in_dwarf = || self.dwarf.get()?.as_ref().ok()?.as_ref()?.damage().map(damaged);
+        of_symbols
+            .or_else(refused_vmlinux)
+            .or_else(|| failure(&self.debug_file))
+            .or_else(|| failure(&self.supplement))
+            .or_else(|| failure(&self.dwarf))
+            .or_else(in_dwarf)
+    }
+
+    /// Why some addresses have no name.
+    pub(super) fn why_missing(&self) -> Option<Problem> {
+        match (self.symbols(), &self.key.kind) {
+            (Ok(Symbols::Elf(symbols)), _) if symbols.is_stripped() => {
+                Some(Problem::stripped(&self.key.path))
+            }
+            (Ok(Symbols::Jit(_)), &BinaryKind::Jit { pid }) => Some(Problem::no_jit_names(pid)),
+            (Ok(_), _) => None,
+            (Err(problem), _) => {
+                let recorded = self.embedded.as_ref().and_then(|names| names.why_missing.as_ref());
+                Some(recorded.unwrap_or(problem).clone())
+            }
+        }
+    }
+
+    /// Whether a file was written over after it was verified, which voids whatever was read from it.
+    pub(super) fn was_rewritten(&self) -> bool {
+        let binary = self.image.get().and_then(|image| image.as_ref().ok()).map(|image| &image.file);
+        let others = [&self.debug_file, &self.supplement].map(|file| file.get()?.as_ref().ok()?.as_ref());
+        binary.into_iter().chain(others.into_iter().flatten()).any(ElfFile::was_rewritten)
+    }
+
+    fn needed<T>(&self, found: Option<T>) -> Option<T> {
+        if found.is_none() && !self.missed.load(Relaxed) {
+            self.missed.store(true, Relaxed);
+        }
+        found
+    }
+
+    fn symbol_in_files(&self, offset: u64) -> Option<Symbol<'_>> {
+        if let &BinaryKind::KernelSymbol { ref name, start, size } = &self.key.kind {
+            return (offset.wrapping_sub(start) < size).then_some(Symbol { name, start, size });
+        }
+        match self.symbols().ok()? {
+            Symbols::Kernel(symbols) => symbols.find(offset),
+            Symbols::Jit(code) => {
+                self.guessed.fetch_or(code.is_reused(offset), Relaxed);
+                code.find(offset)
+            }
+            Symbols::Elf(symbols) => {
+                let address = self.image().ok()?.address(offset)?;
+                let symbol = symbols.find(address)?;
+                Some(Symbol { start: offset.wrapping_sub(address.wrapping_sub(symbol.start)), ..symbol })
+            }
+        }
+    }
+
+    fn prefers_vmlinux(&self) -> bool {
+        let options = &self.context.options;
+        matches!(self.key.kind, BinaryKind::Kernel { .. })
+            && options.vmlinux.is_some()
+            && options.kallsyms.is_none()
+    }
+
+    fn symbols(&self) -> Result<&Symbols, &Problem> {
+        let (context, key) = (&*self.context, &self.key);
+        let from_elf = || {
+            let binary = &self.image().map_err(Problem::clone)?.file.elf;
+            let debug = if binary.has_symbol_table() { None } else { self.debug_elf().cloned() };
+            Ok(Symbols::Elf(Box::new(ElfSymbols::new(binary.clone(), debug))))
+        };
+        let listed =
+            |list: Result<_, Problem>| list.map(Symbols::Kernel).or_else(|why| from_elf().or(Err(why)));
+        let load = || match key.kind {
+            BinaryKind::Jit { pid } => jit::load(context, pid).map(Symbols::Jit),
+            BinaryKind::Kernel { .. } if !self.prefers_vmlinux() => listed(kernel::symbols(context, key)),
+            BinaryKind::Module { base } => listed(kernel::module_symbols(context, key, base)),
+            _ => from_elf(),
+        };
+        self.symbols.get_or_init(load).as_ref()
+    }
+
+    fn jit(&self) -> Option<&JitCode> {
+        if let Ok(Symbols::Jit(code)) = self.symbols() { Some(code) } else { None }
+    }
+
+    pub(super) fn image(&self) -> Result<&Image, &Problem> {
+        let (context, key) = (&*self.context, &self.key);
+        let load = || match key.kind {
+            BinaryKind::File => locate::file(context, key),
+            BinaryKind::Vdso => locate::vdso(context, key),
+            BinaryKind::Kernel { .. } => kernel::image(context, key),
+            BinaryKind::Module { base } => kernel::module_image(context, key, base),
+            _ => Err(Problem::unreadable(&key.path, &std::io::ErrorKind::NotFound.into())),
+        };
+        self.image.get_or_init(load).as_ref()
+    }
+
+    fn debug_file(&self) -> Option<&ElfFile> {
+        let load = || match self.image() {
+            Ok(image) if !(image.file.elf.has_debug_info() && image.file.elf.has_symbol_table()) => {
+                debug_files::find(&self.context, &self.key.path, image)
+            }
+            _ => Ok(None),
+        };
+        self.debug_file.get_or_init(load).as_ref().ok()?.as_ref()
+    }
+
+    /// The file that holds the DWARF, and its supplement.
+    pub(super) fn dwarf_files(&self) -> Option<(&ElfFile, Option<&ElfFile>)> {
+        let image = self.image().ok()?;
+        let holder =
+            self.debug_file().into_iter().chain([&image.file]).find(|file| file.elf.has_debug_info())?;
+        let supplement = self.supplement.get_or_init(|| {
+            let found = debug_files::supplement(&self.context, &image.root, holder);
+            found.map_err(|error| Problem::damaged(&self.key.path, error))
+        });
+        Some((holder, supplement.as_ref().ok().and_then(Option::as_ref)))
+    }
+
+    fn dwarf(&self) -> Option<&DebugInfo> {
+        let load = || {
+            let (Ok(image), Some((holder, supplement))) = (self.image(), self.dwarf_files()) else {
+                return Ok(None);
+            };
+            let dwarf = debug_files::dwarf(&self.key.path, &image.root, holder, supplement);
+            dwarf.map(Some).map_err(|error| Problem::damaged(&self.key.path, error))
+        };
+        self.dwarf.get_or_init(load).as_ref().ok()?.as_ref()
+    }
+}
+
+/// Why something that was tried could not be loaded.
+fn failure<T>(lazy: &Lazy<T>) -> Option<Problem> {
+    lazy.get()?.as_ref().err().cloned()
+}

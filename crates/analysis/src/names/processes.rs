@@ -1,0 +1,103 @@
+//! What is known of the recorded processes: who mapped what, and where each one's files are.
+
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
+use rustc_hash::FxHashMap;
+
+use super::file::under;
+use super::{BinaryKey, BinaryKind, lock};
+
+/// How many of the processes that mapped a file are asked for it.
+const WITNESSES: usize = 4;
+
+#[derive(Default)]
+pub(super) struct Processes(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The latest processes to map each path.
+    witnesses: FxHashMap<String, Vec<i32>>,
+    dumps: FxHashMap<i32, Vec<String>>,
+    /// For a process and a path as it sees it, a path that outlives the process.
+    held: FxHashMap<(i32, PathBuf), PathBuf>,
+    /// The folders that keep those paths alive, by device and inode.
+    folders: FxHashMap<(u64, u64), File>,
+}
+
+impl Processes {
+    pub(super) fn note(&self, pid: i32, key: &BinaryKey) {
+        if key.kind != BinaryKind::File {
+            return;
+        }
+        let mut state = lock(&self.0);
+        if is_jitdump(&key.path) {
+            let dumps = state.dumps.entry(pid).or_default();
+            dumps.retain(|path| *path != key.path);
+            dumps.push(key.path.clone());
+        } else if let Some(pids) = state.witnesses.get_mut(&key.path) {
+            pids.retain(|&known| known != pid);
+            pids.insert(0, pid);
+            pids.truncate(WITNESSES);
+        } else {
+            state.witnesses.insert(key.path.clone(), vec![pid]);
+        }
+    }
+
+    pub(super) fn witnesses(&self, path: &str) -> Vec<i32> {
+        lock(&self.0).witnesses.get(path).cloned().unwrap_or_default()
+    }
+
+    pub(super) fn dumps(&self, pid: i32) -> Vec<String> {
+        lock(&self.0).dumps.get(&pid).cloned().unwrap_or_default()
+    }
+
+    /// The places where the file may be that `pid` wrote at `path`, if it ran on this machine.
+    pub(super) fn written_by(&self, pid: i32, path: &Path) -> Option<PathBuf> {
+        lock(&self.0).held.get(&(pid, path.into())).cloned().or_else(|| as_seen_by(pid, path))
+    }
+
+    /// Keeps the folder in which `pid` writes `path` within reach, in case its namespace goes away.
+    pub(super) fn hold(&self, pid: i32, path: &Path) -> Option<()> {
+        let mut state = lock(&self.0);
+        if state.held.contains_key(&(pid, path.into())) {
+            return None;
+        }
+        let theirs = as_seen_by(pid, path)?;
+        let identity = |folder| fs::metadata(folder).ok().map(|status| (status.dev(), status.ino()));
+        let (folder, name) = (theirs.parent()?, theirs.file_name()?);
+        let id = identity(folder)?;
+        let lasting = if identity(path.parent()?) == Some(id) {
+            path.with_file_name(name)
+        } else {
+            let handle = File::options().read(true).custom_flags(libc::O_PATH).open(folder).ok()?;
+            Path::new(&format!("/proc/self/fd/{}", state.folders.entry(id).or_insert(handle).as_raw_fd()))
+                .join(name)
+        };
+        state.held.insert((pid, path.into()), lasting);
+        Some(())
+    }
+}
+
+pub(super) fn is_jitdump(path: &str) -> bool {
+    path.ends_with(".dump") && path.rsplit('/').next().is_some_and(|name| name.starts_with("jit-"))
+}
+
+pub(super) fn perf_map(pid: i32) -> PathBuf {
+    format!("/tmp/perf-{pid}.map").into()
+}
+
+pub(super) fn root_of(pid: i32) -> PathBuf {
+    format!("/proc/{pid}/root").into()
+}
+
+/// A live process's own view of `path`. It names its perf map by the id that it has in its pid namespace.
+fn as_seen_by(pid: i32, path: &Path) -> Option<PathBuf> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"));
+    let inner = ids.and_then(|ids| ids.split_whitespace().last()?.parse().ok()).unwrap_or(pid);
+    Some(under(&root_of(pid), if path == perf_map(pid) { perf_map(inner) } else { path.into() }))
+}

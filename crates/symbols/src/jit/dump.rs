@@ -1,0 +1,93 @@
+//! The jitdump format: a header, then records of code being loaded, moved and described.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gimli::{EndianSlice, Reader as _, RunTimeEndian};
+
+use super::Function;
+use crate::{Bytes, Error, Result, SourceFrame};
+
+type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
+
+const CODE_LOAD: u32 = 0;
+const CODE_MOVE: u32 = 1;
+const DEBUG_INFO: u32 = 2;
+const RECORD_HEADER: usize = 16;
+
+/// V8 and HotSpot's agent shift line addresses by the ELF header that `perf inject` puts before the code.
+const INJECTED_HEADER: u64 = 0x40;
+
+pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
+    let endian = match file.first_chunk() {
+        Some(b"DTiJ") => RunTimeEndian::Little,
+        Some(b"JiTD") => RunTimeEndian::Big,
+        None => return Ok(()),
+        Some(_) => return Err(Error::damaged("not a jitdump file")),
+    };
+    let whole = Reader::new(file, endian);
+    let mut rest = whole;
+    rest.skip(8)?;
+    let header_size = rest.read_u32()? as usize;
+    rest.skip(header_size.saturating_sub(12))?;
+
+    let (mut lines_by_start, mut positions) = (HashMap::new(), HashMap::new());
+    while rest.len() >= RECORD_HEADER {
+        let (kind, size, _time) = (rest.read_u32()?, rest.read_u32()? as usize, rest.read_u64()?);
+        let length = size.checked_sub(RECORD_HEADER).ok_or_else(|| Error::damaged("a record has no size"))?;
+        // The runtime may still be writing its last record.
+        let Ok(mut body) = rest.split(length) else { break };
+        match kind {
+            CODE_LOAD => {
+                let [_thread, _, start, size, index] = words(&mut body)?;
+                let name = body.read_null_terminated_slice()?.to_string_lossy().into();
+                let code = file.slice(body.offset_from(whole) as u64, size.min(body.len() as u64));
+                let lines = lines_by_start.remove(&start).unwrap_or_default();
+                positions.insert(index, functions.len());
+                functions.push(Function { name, start, size, code, lines });
+            }
+            CODE_MOVE => {
+                let [_thread, _, _old, start, _size, index] = words(&mut body)?;
+                if let Some(&position) = positions.get(&index) {
+                    functions.push(Function { start, ..functions[position].clone() });
+                }
+            }
+            DEBUG_INFO => {
+                let [start, count] = words(&mut body)?;
+                lines_by_start.insert(start, lines(body, start, count)?.into());
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn words<const N: usize>(body: &mut Reader<'_>) -> Result<[u64; N]> {
+    let mut words = [0; N];
+    for word in &mut words {
+        *word = body.read_u64()?;
+    }
+    Ok(words)
+}
+
+fn lines(mut body: Reader<'_>, start: u64, count: u64) -> Result<Vec<(u64, SourceFrame)>> {
+    let mut lines = Vec::new();
+    let mut file = Arc::<str>::default();
+    for _ in 0..count {
+        let (address, line, _column) = (body.read_u64()?, body.read_u32()?, body.read_u32()?);
+        let name = body.read_null_terminated_slice()?;
+        // 0xff stands for the previous name.
+        if *name != [0xff] && *name != *file.as_bytes() {
+            file = name.to_string_lossy().into();
+        }
+        lines.push((
+            address.saturating_sub(start),
+            SourceFrame { function: None, file: Some(file.clone()), line },
+        ));
+    }
+    lines.sort_by_key(|&(distance, _)| distance);
+    if lines.first().is_some_and(|&(distance, _)| distance >= INJECTED_HEADER) {
+        lines.iter_mut().for_each(|(distance, _)| *distance -= INJECTED_HEADER);
+    }
+    Ok(lines)
+}
