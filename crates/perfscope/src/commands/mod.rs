@@ -1,17 +1,20 @@
 //! One module a command. Each has an `Args` for its flags and a `run` that returns the exit status.
 
+mod pt;
 mod version;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Pt(pt::Args),
     Version(version::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Pt(args) => pt::run(args),
             Self::Version(args) => version::run(args),
         }
     }
