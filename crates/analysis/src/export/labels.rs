@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use rustc_hash::FxHashMap;
+
 use super::escape::foldable;
 use crate::profile::{FunctionId, Profile, Thread};
 
@@ -78,4 +80,19 @@ impl Kind {
             _ => Self::Program,
         }
     }
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// The name of each process: the last that its main thread had, else that of another thread.
+pub(super) fn process_names(profile: &Profile) -> FxHashMap<i32, &str> {
+    let mut last_seen = vec![0; profile.threads.len()];
+    for entry in &profile.entries {
+        last_seen[entry.thread.index()] = entry.time.max(last_seen[entry.thread.index()]);
+    }
+    let mut threads: Vec<_> = profile.threads.iter().zip(last_seen).collect();
+    threads.sort_by_key(|(thread, last_seen)| (thread.pid == thread.tid, *last_seen));
+    threads.into_iter().map(|(thread, _)| (thread.pid, thread.name.as_str())).collect()
 }

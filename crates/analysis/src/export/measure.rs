@@ -65,6 +65,16 @@ impl Measure {
     }
 }
 
+impl Entry {
+    /// Its time, or if it is a wait, which is stamped when it ends, the time at which that began.
+    pub(super) fn began(&self, profile: &Profile) -> u64 {
+        match profile[self.event].unit {
+            Unit::WaitingNanoseconds => self.time.saturating_sub(self.period / self.samples.max(1)),
+            _ => self.time,
+        }
+    }
+}
+
 /// `cycles:u` for `cpu_core/cycles/u` and `cpu_atom/cycles/u`.
 fn on_any_core_type(event: &str) -> Option<String> {
     let (pmu, rest) = event.split_once('/')?;

@@ -10,9 +10,15 @@
 //! ```
 
 mod escape;
+pub mod firefox;
 pub mod folded;
 mod labels;
 mod measure;
+pub mod page;
+pub mod parquet;
+pub mod perfetto;
+pub mod pprof;
+mod protobuf;
 pub mod svg;
 #[cfg(test)]
 mod testing;

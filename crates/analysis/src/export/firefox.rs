@@ -1,0 +1,252 @@
+//! The Firefox Profiler's processed format, at a version that the profiler upgrades as it loads.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Measure;
+use super::labels::{Kind, WAITING, hex, label, process_names, thread_label, title};
+use super::tree::{Interner, Tree};
+use crate::profile::{BinaryId, Entry, FrameId, Profile, Unit};
+
+const VERSION: u32 = 55;
+const NANOSECONDS_PER_MILLISECOND: f64 = 1e6;
+/// In the order of [`Kind`]. The profiler takes the grey one for its default.
+const CATEGORIES: [(&str, &str); 5] = [
+    ("Program", "yellow"),
+    ("Library", "green"),
+    ("Kernel", "orange"),
+    ("Other", "grey"),
+    ("Waiting", "blue"),
+];
+const LIBRARY_RESOURCE: u8 = 1;
+
+/// Writes the samples of one measure as JSON. The profile should have exact times.
+///
+/// Weights are milliseconds if waiting is measured. Otherwise they are samples, each scaled by its period.
+pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::Result<()> {
+    let mut by_thread = vec![Vec::new(); profile.threads.len()];
+    for entry in measure.entries(profile) {
+        by_thread[entry.thread.index()].push(entry);
+    }
+    by_thread.retain(|entries| !entries.is_empty());
+    let shared = Shared::of(profile, measure);
+
+    let libraries: Vec<_> = (profile.binaries.iter())
+        .map(|binary| {
+            json!({
+                "name": binary.name, "path": binary.path, "debugName": binary.name, "debugPath": binary.path,
+                "breakpadId": "", "codeId": hex(&binary.build_id), "arch": null,
+            })
+        })
+        .collect();
+    write!(
+        out,
+        r#"{{"meta":{},"libs":{},"pages":[],"threads":["#,
+        shared.meta(measure),
+        Value::from(libraries)
+    )?;
+    let mut separator = "";
+    for batch in by_thread.chunks_mut(64) {
+        let threads = batch.par_iter_mut().map(|entries| shared.thread(entries));
+        for thread in threads.collect::<serde_json::Result<Vec<_>>>()? {
+            out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
+            out.write_all(&thread)?;
+        }
+    }
+    writeln!(out, "]}}")?;
+    out.flush()
+}
+
+/// What the threads have in common.
+struct Shared<'a> {
+    profile: &'a Profile,
+    processes: FxHashMap<i32, &'a str>,
+    /// The number in `frames` of each of the profile's frames. Addresses on one line share it.
+    of_frame: Vec<u32>,
+    /// One of the profile's frames for each number. The number after the last is [`WAITING`].
+    frames: Vec<FrameId>,
+    start: u64,
+    has_waiting: bool,
+    /// The period that weighs 1.
+    unit: f64,
+}
+
+impl<'a> Shared<'a> {
+    fn of(profile: &'a Profile, measure: &Measure) -> Self {
+        let (mut distinct, mut frames) = (Interner::default(), Vec::new());
+        let of_frame = ((0..).map(FrameId).zip(&profile.frames))
+            .map(|(id, frame)| {
+                let function = &profile[frame.function];
+                let number = distinct.id((&function.name, function.binary, &frame.file, frame.line));
+                frames.extend((number as usize == frames.len()).then_some(id));
+                number
+            })
+            .collect();
+        let events = || measure.events.iter().map(|&id| &profile[id]);
+        let has_waiting = events().any(|event| event.unit == Unit::WaitingNanoseconds);
+        let mean_period = events().map(|event| event.period as f64).sum::<f64>()
+            / events().map(|event| event.samples as f64).sum::<f64>();
+        let unit = match measure.decimals(profile) {
+            0 if has_waiting => NANOSECONDS_PER_MILLISECOND,
+            0 if mean_period > 0.0 => mean_period,
+            decimals => 10f64.powi(decimals.into()),
+        };
+        let start = measure.entries(profile).map(|entry| entry.began(profile)).min().unwrap_or(0);
+        Self { profile, processes: process_names(profile), of_frame, frames, start, has_waiting, unit }
+    }
+
+    fn milliseconds(&self, time: u64) -> f64 {
+        (time - self.start) as f64 / NANOSECONDS_PER_MILLISECOND
+    }
+
+    fn meta(&self, measure: &Measure) -> Value {
+        let profile = self.profile;
+        let clock =
+            measure.events.iter().map(|&id| &profile[id]).find(|event| event.unit == Unit::CpuNanoseconds);
+        let interval = clock
+            .map_or(NANOSECONDS_PER_MILLISECOND, |clock| (clock.period / clock.samples.max(1)).max(1) as f64);
+        let start = profile.about.wall_clock_offset.map_or(0.0, |offset| self.start as f64 + offset as f64);
+        let fact = |label, value: &str| json!({ "label": label, "format": "string", "value": value });
+        let facts = [fact("Event", &measure.name), fact("Trust summary", &profile.trust.to_string())];
+        json!({
+            "version": 24,
+            "preprocessedProfileVersion": VERSION,
+            "product": title(profile),
+            "importedFrom": "perfscope",
+            "processType": 0,
+            "interval": interval / NANOSECONDS_PER_MILLISECOND,
+            "startTime": start / NANOSECONDS_PER_MILLISECOND,
+            "symbolicated": true,
+            "usesOnlyOneStackType": true,
+            "sourceCodeIsNotOnSearchfox": true,
+            "markerSchema": [],
+            "categories": CATEGORIES.map(|(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] })),
+            "extra": [{ "label": "perfscope", "entries": facts }],
+        })
+    }
+
+    fn thread(&self, entries: &mut [&Entry]) -> serde_json::Result<Vec<u8>> {
+        let profile = self.profile;
+        entries.sort_by_cached_key(|entry| entry.began(profile));
+        let (mut tree, mut frames, mut nodes) = (Tree::default(), Interner::default(), FxHashMap::default());
+        let weight_type = if self.has_waiting { "tracing-ms" } else { "samples" };
+        let mut samples = Samples { length: entries.len(), weight_type, ..Samples::default() };
+        for entry in &*entries {
+            let waiting = profile[entry.event].unit == Unit::WaitingNanoseconds;
+            let node = *nodes.entry((entry.stack, waiting)).or_insert_with(|| {
+                let path = profile[entry.stack].iter().rev().map(|frame| self.of_frame[frame.index()]);
+                tree.path(
+                    path.chain(waiting.then_some(self.frames.len() as u32)).map(|frame| frames.id(frame)),
+                )
+            });
+            // The profiler has no root node.
+            samples.stack.push(node.checked_sub(1));
+            samples.time.push(self.milliseconds(entry.began(profile)));
+            samples.weight.push(entry.period as f64 / self.unit);
+        }
+        let nodes = &tree.nodes()[1..];
+        let stack_table = Stacks {
+            length: nodes.len(),
+            prefix: nodes.iter().map(|node| node.parent.checked_sub(1)).collect(),
+            frame: nodes.iter().map(|node| node.frame).collect(),
+        };
+        let thread = &profile[entries[0].thread];
+        let (first, last) =
+            (samples.time[0], entries.iter().map(|entry| entry.time).max().unwrap_or(self.start));
+        let about = json!({
+            "name": thread_label(thread).unwrap_or("all".into()),
+            "processName": self.processes.get(&thread.pid),
+            "isMainThread": thread.pid == thread.tid,
+            "processType": "default",
+            "pid": thread.pid.to_string(),
+            // A thread appears once for each name, and the profiler wants its ids distinct.
+            "tid": match profile.threads.iter().take(entries[0].thread.index()).rev().take_while(|other| other.tid == thread.tid).count() {
+                0 => thread.tid.to_string(),
+                earlier => format!("{}.{earlier}", thread.tid),
+            },
+            "processStartupTime": 0, "processShutdownTime": null,
+            "registerTime": first, "unregisterTime": self.milliseconds(last) + 1.0,
+            "pausedRanges": [],
+            "markers": { "length": 0, "category": [], "data": [], "name": [], "phase": [], "startTime": [], "endTime": [] },
+            "nativeSymbols": { "length": 0, "address": [], "functionSize": [], "libIndex": [], "name": [] },
+        });
+        serde_json::to_vec(&Thread { about, tables: self.tables(&frames.values), stack_table, samples })
+    }
+
+    /// One thread's tables of frames, functions, libraries and strings.
+    fn tables(&self, numbers: &[u32]) -> Value {
+        let profile = self.profile;
+        let mut strings = Interner::<Cow<'_, str>>::default();
+        let mut binaries = Interner::<BinaryId>::default();
+        let mut functions = Interner::default();
+        let (mut func, mut category, mut line) = (Vec::new(), Vec::new(), Vec::new());
+        for &number in numbers {
+            let frame = self.frames.get(number as usize).map(|&frame| &profile[frame]);
+            let name = strings.id(frame.map_or(WAITING.into(), |frame| label(profile, frame.function)));
+            let resource = frame.map_or(-1, |frame| i64::from(binaries.id(profile[frame.function].binary)));
+            let file = frame.and_then(|frame| frame.file.as_deref()).map(|file| strings.id(file.into()));
+            func.push(functions.id((name, resource, file)));
+            category.push(frame.map_or(Kind::Waiting, |frame| Kind::of(profile, frame.function)) as u8);
+            line.push(frame.map(|frame| frame.line).filter(|&line| line > 0));
+        }
+        let (functions, binaries) = (functions.values, binaries.values);
+        let binary_names: Vec<_> =
+            binaries.iter().map(|&id| strings.id(profile[id].name.as_str().into())).collect();
+        let each_frame = |value: Value| vec![value; numbers.len()];
+        let each_function = |value: Value| vec![value; functions.len()];
+        json!({
+            "frameTable": {
+                "length": numbers.len(), "func": func, "category": category, "line": line,
+                "address": each_frame(json!(-1)), "inlineDepth": each_frame(json!(0)), "subcategory": each_frame(json!(0)),
+                "innerWindowID": each_frame(json!(0)), "nativeSymbol": each_frame(Value::Null), "column": each_frame(Value::Null),
+            },
+            "funcTable": {
+                "length": functions.len(),
+                "name": Value::from_iter(functions.iter().map(|function| function.0)),
+                "resource": Value::from_iter(functions.iter().map(|function| function.1)),
+                "fileName": Value::from_iter(functions.iter().map(|function| function.2)),
+                "isJS": each_function(json!(false)), "relevantForJS": each_function(json!(false)),
+                "lineNumber": each_function(Value::Null), "columnNumber": each_function(Value::Null),
+            },
+            "resourceTable": {
+                "length": binaries.len(), "name": binary_names, "lib": Value::from_iter(binaries.iter().map(|id| id.0)),
+                "host": vec![Value::Null; binaries.len()], "type": vec![LIBRARY_RESOURCE; binaries.len()],
+            },
+            "stringArray": strings.values,
+        })
+    }
+}
+
+/// The long columns are typed, which is several times faster than a [`Value`].
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Thread {
+    #[serde(flatten)]
+    about: Value,
+    #[serde(flatten)]
+    tables: Value,
+    stack_table: Stacks,
+    samples: Samples,
+}
+
+#[derive(Serialize)]
+struct Stacks {
+    length: usize,
+    prefix: Vec<Option<u32>>,
+    frame: Vec<u32>,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Samples {
+    length: usize,
+    weight_type: &'static str,
+    stack: Vec<Option<u32>>,
+    time: Vec<f64>,
+    weight: Vec<f64>,
+}

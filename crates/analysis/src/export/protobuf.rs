@@ -1,0 +1,74 @@
+//! The protobuf wire format, written straight into one buffer.
+
+/// Appends a number as LEB128.
+pub(super) fn put_varint(bytes: &mut Vec<u8>, mut value: u64) {
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+}
+
+/// The fields of a message. Each method takes the field's number.
+#[derive(Debug, Default)]
+pub(super) struct Message {
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Message {
+    /// An unsigned integer, an enum or a bool.
+    pub(super) fn number(&mut self, field: u32, value: impl Into<u64>) -> &mut Self {
+        put_varint(&mut self.bytes, u64::from(field) << 3);
+        put_varint(&mut self.bytes, value.into());
+        self
+    }
+
+    /// An `int32` or an `int64`.
+    pub(super) fn signed(&mut self, field: u32, value: impl Into<i64>) -> &mut Self {
+        self.number(field, value.into() as u64)
+    }
+
+    /// A string or bytes.
+    pub(super) fn text(&mut self, field: u32, text: impl AsRef<[u8]>) -> &mut Self {
+        self.message(field, |inner| inner.bytes.extend_from_slice(text.as_ref()))
+    }
+
+    pub(super) fn packed(&mut self, field: u32, values: impl IntoIterator<Item = u64>) -> &mut Self {
+        self.message(field, |inner| values.into_iter().for_each(|value| put_varint(&mut inner.bytes, value)))
+    }
+
+    pub(super) fn message(&mut self, field: u32, fill: impl FnOnce(&mut Self)) -> &mut Self {
+        put_varint(&mut self.bytes, u64::from(field) << 3 | 2);
+        // Most lengths take one byte; a longer one moves the content.
+        let at = self.bytes.len();
+        self.bytes.push(0);
+        fill(self);
+        match self.bytes.len() - at - 1 {
+            short @ ..0x80 => self.bytes[at] = short as u8,
+            long => {
+                let mut length = Vec::new();
+                put_varint(&mut length, long as u64);
+                self.bytes.splice(at..=at, length);
+            }
+        }
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lengths_of_any_size_precede_their_content() {
+        for (length, prefix) in [(0, &[0][..]), (127, &[127]), (128, &[0x80, 1]), (16_384, &[0x80, 0x80, 1])]
+        {
+            let (mut message, text) = (Message::default(), vec![b'x'; length]);
+            message.number(1, 150u32).text(2, &text).signed(3, -1);
+            assert_eq!(
+                message.bytes,
+                [&[8, 0x96, 1, 0x12], prefix, &text, &[0x18], &[0xff; 9], &[1]].concat()
+            );
+        }
+    }
+}
