@@ -5,6 +5,7 @@ use std::io;
 
 use perfscope_format::{Attr, AttrFlags, EventType};
 
+use super::definition::LazyDefinition;
 use crate::kernel::{self, KernelRef, Scope};
 
 /// One thing to count, on one PMU.
@@ -39,6 +40,7 @@ pub struct Event {
     pub sample_read: bool,
     /// Terms that only a recorder can apply, such as `call-graph=dwarf`. Apply or refuse each.
     pub recorder_terms: Vec<(String, String)>,
+    pub(super) definition: LazyDefinition,
 }
 
 /// The CPUs on which an event can be opened.
@@ -82,10 +84,12 @@ impl Event {
             max_precise: false,
             sample_read: false,
             recorder_terms: Vec::new(),
+            definition: LazyDefinition::default(),
         }
     }
 
     /// Opens `attr`, which is this event's with whatever the caller adds, pointing it at the probe's text.
+    /// Close what it returns before dropping the event, which may own the probe.
     #[doc(hidden)]
     pub fn open(
         &self,
@@ -95,8 +99,15 @@ impl Event {
         leader: Option<&kernel::Event>,
     ) -> io::Result<kernel::Event> {
         let mut attr = attr.clone();
-        if let Some(probe) = &self.probe {
-            attr.config1 = probe.as_ptr() as u64;
+        match &self.probe {
+            Some(text)
+                if attr.flags.contains(AttrFlags::INHERIT) && matches!(scope, Scope::Thread { .. }) =>
+            {
+                let id = self.definition.tracepoint_id(kernel, self, text)?;
+                (attr.kind, attr.config, attr.config2) = (EventType::TRACEPOINT, id, 0);
+            }
+            Some(text) => attr.config1 = text.as_ptr() as u64,
+            None => {}
         }
         kernel::Event::open(kernel, &attr, scope, leader)
     }

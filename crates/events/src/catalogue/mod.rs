@@ -1,6 +1,7 @@
 //! Event names: perf's `-e` syntax, and the events that this machine has.
 
 mod breakpoint;
+mod definition;
 mod event;
 mod generic;
 mod glob;

@@ -115,6 +115,11 @@ impl Pmu {
         Field::parse(&self.read(&format!("format/{term}"))?)
     }
 
+    /// Sets a term, or returns false if the PMU has none of that name.
+    pub(crate) fn set(&self, attr: &mut Attr, term: &str, value: u64) -> bool {
+        self.field(term).map(|field| field.set(attr, value)).is_some()
+    }
+
     pub(super) fn alias_names(&self) -> Vec<String> {
         let mut names = self.list("events");
         names.retain(|name| {

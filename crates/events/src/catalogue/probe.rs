@@ -58,7 +58,9 @@ impl Catalogue {
         };
         let pmu = self.pmus().iter().find(|pmu| pmu.name == kind).ok_or_else(lacking)?;
         let mut attr = Attr::new(pmu.kind, 0);
-        pmu.field("retprobe").ok_or_else(lacking)?.set(&mut attr, on_return.into());
+        if !pmu.set(&mut attr, "retprobe", on_return.into()) {
+            return Err(lacking());
+        }
         Ok(Event { pmu: Some(pmu.name.clone()), ..Event::new(whole.text, attr) })
     }
 }

@@ -7,7 +7,7 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::kernel::scripted::Scripted;
 
-fn add_pmu(kernel: &Scripted, name: &str, files: &[(&str, &str)]) {
+pub(crate) fn add_pmu(kernel: &Scripted, name: &str, files: &[(&str, &str)]) {
     for (file, content) in files {
         kernel.file(format!("/sys/bus/event_source/devices/{name}/{file}"), *content);
     }

@@ -1,0 +1,71 @@
+//! Opens one event with as much of it as this user may see.
+
+use std::io;
+
+use perfscope_format::{Attr, AttrFlags, EventType};
+
+use crate::kernel::{self, KernelRef, Scope};
+use crate::{Cause, Event, Refusal};
+
+/// An event and the attribute that the kernel has accepted for it so far.
+#[derive(Clone, Debug)]
+pub(crate) struct Request {
+    pub event: Event,
+    pub attr: Attr,
+    /// Why `attr` was narrowed to user space. Clocks run in the kernel regardless, so it is never set for them.
+    pub user_only: Option<Cause>,
+}
+
+impl Request {
+    pub(crate) fn new(event: Event) -> Self {
+        Self { attr: event.attr.clone(), event, user_only: None }
+    }
+
+    pub(crate) fn open(
+        &mut self,
+        kernel: KernelRef,
+        scope: Scope<'_>,
+        leader: Option<&kernel::Event>,
+    ) -> Result<kernel::Event, Refusal> {
+        let explain =
+            |attr: &Attr, error: &io::Error| Refusal::of_open(kernel, &self.event.name, attr, scope, error);
+        let denial = match self.event.open(kernel, &self.attr, scope, leader) {
+            Ok(opened) => return Ok(opened),
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied && self.may_narrow() => error,
+            Err(error) => return Err(explain(&self.attr, &error)),
+        };
+        let mut narrowed = self.attr.clone();
+        narrowed.flags |=
+            AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV | AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
+        match self.event.open(kernel, &narrowed, scope, leader) {
+            Ok(opened) => {
+                self.user_only = (!self.event.is_clock()).then(|| explain(&self.attr, &denial).cause);
+                self.attr = narrowed;
+                Ok(opened)
+            }
+            // Some PMUs cannot tell user space from the kernel, so the denial is what stands in the way.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::EOPNOTSUPP)) => {
+                Err(explain(&self.attr, &denial))
+            }
+            Err(error) => Err(explain(&narrowed, &error)),
+        }
+    }
+
+    fn may_narrow(&self) -> bool {
+        !self.event.privilege_given
+            && !self.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)
+            && !self.event.happens_only_in_kernel()
+    }
+}
+
+impl Event {
+    /// Whether leaving out the kernel leaves nothing, as with `context-switches`.
+    pub fn happens_only_in_kernel(&self) -> bool {
+        const SWITCHES_AND_MIGRATIONS: [u64; 3] = [3, 4, 11];
+        match self.attr.kind {
+            EventType::SOFTWARE => SWITCHES_AND_MIGRATIONS.contains(&self.attr.config),
+            EventType::TRACEPOINT => !self.name.starts_with("syscalls:"),
+            _ => self.pmu.as_deref() == Some("kprobe"),
+        }
+    }
+}
