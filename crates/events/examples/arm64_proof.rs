@@ -105,7 +105,7 @@ mod proofs {
         let total = now.since(&start);
         let coverage = if let Reading::Estimate { coverage, .. } = total { coverage } else { 1.0 };
         Ok(vec![
-("bits", bits(&counter)),
+            ("bits", bits(&counter)),
             ("reads", reads),
             ("by_register", by_register),
             ("outside", outside),

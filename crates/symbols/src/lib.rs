@@ -14,6 +14,7 @@ mod jit;
 mod kallsyms;
 mod ranges;
 mod table;
+pub mod unwind;
 
 pub use bytes::Bytes;
 pub use compression::decompress;

@@ -1,0 +1,27 @@
+//! arm64, as its DWARF supplement numbers the registers.
+
+mod idioms;
+
+use super::abi::{Abi, Register};
+
+const FP: Register = 29;
+const LR: Register = 30;
+const SP: Register = 31;
+const PC: Register = 32;
+
+pub(super) static ABI: Abi = Abi {
+    machine: object::elf::EM_AARCH64,
+    vendor: gimli::Vendor::AArch64,
+    perf_numbers: &[
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
+        28, 29, 30, 31, 32,
+    ],
+    program_counter: PC,
+    stack_pointer: SP,
+    frame_pointer: FP,
+    preserved: 0b11_1111_1111 << 19 | 1 << FP,
+    record_ends_frame: false,
+    address_bits: &[52, 48, 47, 42, 39, 36],
+    certain_rule: idioms::certain_rule,
+    likely_rule: idioms::likely_rule,
+};

@@ -1,0 +1,183 @@
+//! Finds the rule for a place in a binary.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use gimli::{
+    BaseAddresses, CieOrFde, DebugFrame, EhFrame, EhFrameHdr, EndianSlice, FrameDescriptionEntry,
+    LittleEndian, UnwindContext, UnwindSection,
+};
+
+use super::Cut;
+use super::abi::{Abi, Site};
+use super::expression::Expression;
+use super::rule::Rule;
+use crate::{Bytes, Elf};
+
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Entry<'a> = FrameDescriptionEntry<Reader<'a>>;
+type LoadSection = Box<dyn FnOnce() -> Section + Send>;
+
+/// How far the code at a program's entry point reaches. The dynamic loader's has no table.
+const ENTRY_CODE: u64 = 96;
+
+/// The call frame information of one binary: `.eh_frame`, then `.debug_frame`. Each is read when needed.
+pub struct CallFrames {
+    binary: Arc<Elf>,
+    bases: BaseAddresses,
+    eh_frame_hdr: Bytes,
+    eh_frame: Section,
+    debug_frame: LazyLock<Section, LoadSection>,
+}
+
+#[derive(Default)]
+struct Section {
+    bytes: Bytes,
+    /// The first address and the offset of each entry, in order.
+    index: OnceLock<Vec<(u64, usize)>>,
+}
+
+impl CallFrames {
+    /// The tables of `binary`. `debug_file` is asked only for code that the binary does not describe itself.
+    pub fn new(binary: Arc<Elf>, debug_file: impl FnOnce() -> Option<Arc<Elf>> + Send + 'static) -> Self {
+        let address = |name| binary.section(name).map_or(0, |section| section.address);
+        let own = binary.clone();
+        let debug_frame = move || {
+            let of =
+                |file: Arc<Elf>| Some(Section::of(&file, ".debug_frame")).filter(|it| !it.bytes.is_empty());
+            of(own).or_else(|| of(debug_file()?)).unwrap_or_default()
+        };
+        Self {
+            bases: BaseAddresses::default()
+                .set_eh_frame_hdr(address(".eh_frame_hdr"))
+                .set_eh_frame(address(".eh_frame"))
+                .set_text(address(".text"))
+                .set_got(address(".got")),
+            eh_frame_hdr: binary.section_data(".eh_frame_hdr").unwrap_or_default(),
+            eh_frame: Section::of(&binary, ".eh_frame"),
+            debug_frame: LazyLock::new(Box::new(debug_frame)),
+            binary,
+        }
+    }
+
+    /// `offset` is that of the next instruction if the thread was `interrupted`, else of a call's last byte.
+    pub(super) fn rule(
+        &self,
+        abi: &Abi,
+        offset: u64,
+        interrupted: bool,
+        context: &mut UnwindContext<usize>,
+    ) -> Rule {
+        let binary = &*self.binary;
+        if binary.machine() != abi.machine.0 || !binary.is_64() || !binary.is_little_endian() {
+            return Rule::Stop(Cut::OtherArchitecture);
+        }
+        let Some(address) = binary.address_of(offset) else { return Rule::Stop(Cut::Unmapped) };
+        let site = self.site(address, offset, interrupted);
+        (abi.certain_rule)(site)
+            .or_else(|| self.eh_frame_rule(abi, address, context))
+            .or_else(|| self.debug_frame_rule(abi, address, context))
+            .or_else(|| self.is_entry_point(address).then_some(Rule::Outermost))
+            .or_else(|| interrupted.then(|| (abi.likely_rule)(site))?)
+            .unwrap_or(Rule::FramePointer)
+    }
+
+    fn site(&self, address: u64, offset: u64, interrupted: bool) -> Site<'_> {
+        let next = usize::try_from(offset.saturating_add(u64::from(!interrupted))).ok();
+        let halves =
+            next.filter(|_| self.binary.has_code()).and_then(|at| self.binary.bytes().split_at_checked(at));
+        let (before, after) = halves.unwrap_or_default();
+        let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].map(|name| self.binary.section(name));
+        let in_stub = stubs.iter().flatten().any(|stubs| address.wrapping_sub(stubs.address) < stubs.size);
+        Site { before, after, interrupted, in_stub }
+    }
+
+    fn is_entry_point(&self, address: u64) -> bool {
+        // Older linkers give every library the start of its code as an entry point, which means nothing.
+        let entry = self.binary.entry();
+        let starts_text = self.binary.section(".text").is_some_and(|text| text.address == entry);
+        let is_library =
+            self.binary.section(".interp").is_none() && self.binary.section(".dynamic").is_some();
+        entry != 0 && address.wrapping_sub(entry) < ENTRY_CODE && !(starts_text && is_library)
+    }
+
+    fn eh_frame_rule(&self, abi: &Abi, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
+        let mut section = EhFrame::new(&self.eh_frame.bytes, LittleEndian);
+        section.set_address_size(8);
+        section.set_vendor(abi.vendor);
+        let header = EhFrameHdr::new(&self.eh_frame_hdr, LittleEndian).parse(&self.bases, 8).ok();
+        let found = header.as_ref().and_then(|header| header.table()).map(|table| {
+            let pointer = table.lookup(address, &self.bases)?.direct()?;
+            let offset = pointer.wrapping_sub(self.bases.eh_frame.section.unwrap_or(0)) as usize;
+            section.fde_from_offset(&self.bases, offset.into(), EhFrame::cie_from_offset)
+        });
+        let entry = match found {
+            Some(Ok(entry)) => entry,
+            _ => self.eh_frame.search(&section, &self.bases, address)?,
+        };
+        self.rule_in(abi, &section, &entry, address, context)
+    }
+
+    fn debug_frame_rule(&self, abi: &Abi, address: u64, context: &mut UnwindContext<usize>) -> Option<Rule> {
+        let mut section = DebugFrame::new(&self.debug_frame.bytes, LittleEndian);
+        section.set_address_size(8);
+        section.set_vendor(abi.vendor);
+        let entry = self.debug_frame.search(&section, &self.bases, address)?;
+        self.rule_in(abi, &section, &entry, address, context)
+    }
+
+    fn rule_in<'a>(
+        &self,
+        abi: &Abi,
+        section: &impl UnwindSection<Reader<'a>>,
+        entry: &Entry<'a>,
+        address: u64,
+        context: &mut UnwindContext<usize>,
+    ) -> Option<Rule> {
+        entry.contains(address).then(|| {
+            let row = entry.unwind_info_for_address(section, &self.bases, context, address).ok();
+            let rule = row.and_then(|row| {
+                let return_address = entry.cie().return_address_register();
+                Rule::from_row(abi, row, return_address, entry.is_signal_trampoline(), |expression| {
+                    Some(Expression(expression.get(section).ok()?.0.slice().into()))
+                })
+            });
+            rule.unwrap_or(Rule::Stop(Cut::WrongTable))
+        })
+    }
+}
+
+impl Section {
+    fn of(file: &Elf, name: &str) -> Self {
+        Self { bytes: file.section_data(name).unwrap_or_default(), index: OnceLock::new() }
+    }
+
+    /// The last entry that starts at or before `address`. A damaged entry costs only the code that it covers.
+    fn search<'a, S: UnwindSection<Reader<'a>>>(
+        &self,
+        section: &S,
+        bases: &BaseAddresses,
+        address: u64,
+    ) -> Option<Entry<'a>> {
+        let index = self.index.get_or_init(|| {
+            let mut entries = section.entries(bases);
+            let functions = std::iter::from_fn(|| entries.next().ok()?).filter_map(|entry| match entry {
+                CieOrFde::Fde(entry) => entry.parse(S::cie_from_offset).ok(),
+                CieOrFde::Cie(_) => None,
+            });
+            // The linker leaves the entries of functions that it discarded at address zero.
+            let kept = functions.filter(|entry| entry.initial_address() != 0 && entry.len() != 0);
+            let mut index: Vec<_> = kept.map(|entry| (entry.initial_address(), entry.offset())).collect();
+            index.sort_unstable();
+            index
+        });
+        let (_, offset) = *index[..index.partition_point(|entry| entry.0 <= address)].last()?;
+        section.fde_from_offset(bases, offset.into(), S::cie_from_offset).ok()
+    }
+}
+
+impl fmt::Debug for CallFrames {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CallFrames").field("eh_frame", &self.eh_frame.bytes).finish_non_exhaustive()
+    }
+}

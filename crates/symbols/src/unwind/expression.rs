@@ -1,0 +1,43 @@
+//! DWARF expressions, which describe stubs, signal frames and functions that realign the stack.
+
+use gimli::{EndianSlice, EvaluationResult, LittleEndian, Location, Piece, Value};
+
+use super::Cut;
+use super::frame::{Frame, Stack};
+
+/// Expressions can loop. Real ones have about ten operations.
+const MOST_OPERATIONS: u32 = 200;
+
+#[derive(Debug)]
+pub(super) struct Expression(pub Box<[u8]>);
+
+impl Expression {
+    /// `cfa` is what a register's expression starts with.
+    pub(super) fn evaluate(&self, frame: &Frame, stack: Stack<'_>, cfa: Option<u64>) -> Result<u64, Cut> {
+        let encoding = gimli::Encoding { address_size: 8, format: gimli::Format::Dwarf32, version: 4 };
+        let mut evaluation = gimli::Expression(EndianSlice::new(&self.0, LittleEndian)).evaluation(encoding);
+        evaluation.set_max_iterations(MOST_OPERATIONS);
+        if let Some(cfa) = cfa {
+            evaluation.set_initial_value(cfa);
+        }
+        let mut state = evaluation.evaluate();
+        loop {
+            state = match state {
+                Ok(EvaluationResult::Complete) => break,
+                Ok(EvaluationResult::RequiresRegister { register, .. }) => {
+                    let value = frame.get(register.0.try_into().or(Err(Cut::WrongTable))?)?;
+                    evaluation.resume_with_register(Value::Generic(value))
+                }
+                Ok(EvaluationResult::RequiresMemory { address, size: size @ 1..=8, .. }) => {
+                    let value = stack.word(address)? & u64::MAX >> (64 - 8 * size);
+                    evaluation.resume_with_memory(Value::Generic(value))
+                }
+                _ => return Err(Cut::WrongTable),
+            };
+        }
+        match evaluation.as_result() {
+            [Piece { location: Location::Address { address }, .. }] => Ok(*address),
+            _ => Err(Cut::WrongTable),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The registers of one frame, and the step to the next.
+
+use super::Cut;
+use super::abi::{Abi, Register};
+use super::rule::{Cfa, Recipe, Recovery, Rule};
+
+/// Enough for every architecture.
+const REGISTERS: usize = 33;
+
+/// No frame is this large, so an address so far above the copy is on another stack.
+const FAR: u64 = 64 << 20;
+
+/// The copied part of a stack.
+#[derive(Clone, Copy)]
+pub(super) struct Stack<'a> {
+    pub start: u64,
+    pub bytes: &'a [u8],
+}
+
+impl Stack<'_> {
+    #[inline]
+    pub(super) fn word(&self, address: u64) -> Result<u64, Cut> {
+        let offset = address.wrapping_sub(self.start);
+        match usize::try_from(offset).ok().and_then(|offset| self.bytes.get(offset..)?.first_chunk()) {
+            Some(word) => Ok(u64::from_le_bytes(*word)),
+            None if self.bytes.is_empty() => Err(Cut::NotCopied),
+            None if offset < FAR => Err(Cut::TooDeep),
+            None => Err(Cut::OtherStack),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Frame {
+    abi: &'static Abi,
+    values: [u64; REGISTERS],
+    /// A bit for each of `values` that holds. The stack pointer is at least a lower bound.
+    known: u64,
+    /// Whether the program counter is the next instruction to run, and not a return address.
+    pub interrupted: bool,
+    /// Whether this frame was reached through a frame pointer that no table vouches for.
+    pub guessed: bool,
+    may_be_signed: bool,
+}
+
+impl Frame {
+    /// The innermost frame, if it has a program counter and a stack pointer.
+    pub(super) fn sampled(abi: &'static Abi, register: impl Fn(u32) -> Option<u64>) -> Option<Self> {
+        let values = [0; REGISTERS];
+        let mut frame =
+            Self { abi, values, known: 0, interrupted: true, guessed: false, may_be_signed: false };
+        for (dwarf, &perf) in (0..).zip(abi.perf_numbers) {
+            frame.set(dwarf, register(perf));
+        }
+        frame.get(abi.program_counter).and(frame.get(abi.stack_pointer)).is_ok().then_some(frame)
+    }
+
+    pub(super) fn program_counter(&self) -> u64 {
+        self.values[usize::from(self.abi.program_counter)]
+    }
+
+    pub(super) fn stack_pointer(&self) -> u64 {
+        self.values[usize::from(self.abi.stack_pointer)]
+    }
+
+    /// An address within the current instruction. A call may be the last of its function.
+    pub(super) fn address(&self) -> u64 {
+        self.program_counter().wrapping_sub(u64::from(!self.interrupted))
+    }
+
+    #[inline]
+    pub(super) fn get(&self, register: Register) -> Result<u64, Cut> {
+        let value = self.values.get(usize::from(register)).filter(|_| self.known >> register & 1 != 0);
+        value.copied().ok_or(if self.guessed { Cut::NoTable } else { Cut::NoRegisters })
+    }
+
+    #[inline]
+    fn set(&mut self, register: Register, value: Option<u64>) {
+        self.known = self.known & !(1 << register) | u64::from(value.is_some()) << register;
+        if let Some(value) = value {
+            self.values[usize::from(register)] = value;
+        }
+    }
+
+    /// Looks the address up. How many of its bits are a signature depends on a kernel setting that
+    /// recordings do not hold, so the widest address that is mapped wins.
+    #[inline]
+    pub(super) fn find_code<T>(&mut self, mut code_at: impl FnMut(u64) -> Option<T>) -> Option<T> {
+        code_at(self.address()).or_else(|| {
+            let abi = self.abi;
+            abi.address_bits.iter().take(if self.may_be_signed { usize::MAX } else { 0 }).find_map(|bits| {
+                self.set(abi.program_counter, Some(self.program_counter() & ((1 << bits) - 1)));
+                code_at(self.address())
+            })
+        })
+    }
+
+    /// Becomes the caller's frame, or returns false if there is no caller.
+    #[inline]
+    pub(super) fn leave(&mut self, rule: &Rule, stack: Stack<'_>) -> Result<bool, Cut> {
+        match rule {
+            Rule::Outermost => Ok(false),
+            Rule::Cloned { result, .. } if self.get(*result)? == 0 => Ok(false),
+            Rule::Table(recipe) | Rule::Cloned { parent: recipe, .. } => self.follow(recipe, stack),
+            Rule::FramePointer => self.follow_frame_pointer(stack),
+            Rule::Stop(cut) => Err(*cut),
+        }
+    }
+
+    #[inline]
+    fn follow(&mut self, recipe: &Recipe, stack: Stack<'_>) -> Result<bool, Cut> {
+        let (abi, lowest) = (self.abi, self.stack_pointer());
+        let cfa = self.cfa(recipe, stack)?;
+        let callee = (!recipe.others.is_empty()).then(|| self.clone());
+        self.known &= abi.preserved | 1 << recipe.return_address;
+        self.set(abi.stack_pointer, Some(cfa));
+
+        // A register that cannot be restored matters only if it is the return address or is used later.
+        let restore = |frame: &mut Self, register, value: Result<u64, Cut>| {
+            frame.set(register, value.ok());
+            if register == recipe.return_address { value.map(drop) } else { Ok(()) }
+        };
+        for &(register, offset) in &recipe.spills {
+            let address = cfa.wrapping_add_signed(offset.into());
+            // Compilers do not note that an epilogue has popped a register, which then is as it should be.
+            let popped = self.interrupted && address < lowest && register != recipe.return_address;
+            if !popped {
+                restore(self, register, stack.word(address))?;
+            }
+        }
+        if let Some(callee) = callee {
+            for (register, recovery) in &recipe.others {
+                match callee.recover(recovery, cfa, stack) {
+                    Err(Cut::OtherStack) if self.interrupted && *register != recipe.return_address => {}
+                    value => restore(self, *register, value)?,
+                }
+            }
+        }
+
+        let return_address = self.get(recipe.return_address)?;
+        if !recipe.is_signal_return {
+            self.set(recipe.return_address, None);
+            // Only a function that has yet to make a call can be without a frame.
+            let rose = self.stack_pointer() > lowest || self.interrupted && self.stack_pointer() == lowest;
+            if !rose && return_address != 0 {
+                return Err(if self.guessed { Cut::NoTable } else { Cut::WrongTable });
+            }
+        }
+        self.set(abi.program_counter, Some(return_address));
+        (self.interrupted, self.guessed, self.may_be_signed) =
+            (recipe.is_signal_return, false, recipe.is_signed);
+        Ok(return_address != 0 || self.interrupted)
+    }
+
+    #[inline]
+    fn cfa(&self, recipe: &Recipe, stack: Stack<'_>) -> Result<u64, Cut> {
+        let (register, offset) = match &recipe.cfa {
+            Cfa::Offset(register, offset) => (*register, i64::from(*offset)),
+            Cfa::Computed(expression) => return expression.evaluate(self, stack, None),
+        };
+        self.get(register).map(|base| base.wrapping_add_signed(offset)).or_else(|cut| {
+            // A frame pointer led here and left the stack pointer unknown, but it points at its saved self.
+            let saved = recipe.spill_of(self.abi.frame_pointer).filter(|_| self.guessed).ok_or(cut)?;
+            Ok(self.get(self.abi.frame_pointer)?.wrapping_add_signed(-i64::from(saved)))
+        })
+    }
+
+    fn recover(&self, recovery: &Recovery, cfa: u64, stack: Stack<'_>) -> Result<u64, Cut> {
+        match recovery {
+            Recovery::Lost => Err(Cut::WrongTable),
+            Recovery::Offset(offset) => Ok(cfa.wrapping_add_signed((*offset).into())),
+            Recovery::Copy(register) => self.get(*register),
+            Recovery::At(address) => stack.word(address.evaluate(self, stack, Some(cfa))?),
+            Recovery::Computed(value) => value.evaluate(self, stack, Some(cfa)),
+        }
+    }
+
+    fn follow_frame_pointer(&mut self, stack: Stack<'_>) -> Result<bool, Cut> {
+        let abi = self.abi;
+        let record = self.get(abi.frame_pointer).or(Err(Cut::NoTable))?;
+        // Zero ends a chain of frame pointers. Anywhere else it is just a value in a register.
+        if record == 0 && self.guessed {
+            return Ok(false);
+        }
+        if record % 8 != 0 || record.wrapping_sub(self.stack_pointer()) >= FAR {
+            return Err(Cut::NoTable);
+        }
+        let (frame_pointer, return_address) = (stack.word(record)?, stack.word(record.wrapping_add(8))?);
+        if return_address == 0 {
+            return if self.guessed { Ok(false) } else { Err(Cut::NoTable) };
+        }
+        self.set(abi.stack_pointer, Some(record.wrapping_add(16)));
+        self.known = u64::from(abi.record_ends_frame) << abi.stack_pointer;
+        self.set(abi.frame_pointer, Some(frame_pointer));
+        self.set(abi.program_counter, Some(return_address));
+        (self.interrupted, self.guessed, self.may_be_signed) = (false, true, true);
+        Ok(true)
+    }
+}

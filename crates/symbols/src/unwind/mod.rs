@@ -1,0 +1,128 @@
+//! Turns a thread's registers and a copy of its stack into the chain of its callers.
+//!
+//! Each frame is left by a rule, which comes from the binary's call frame information ([`CallFrames`]), from
+//! an instruction sequence whose effect is known, or failing both from the frame pointer. An [`Unwinder`]
+//! works each rule out once, and says of every stack how it [ended](Ending).
+
+mod aarch64;
+mod abi;
+mod call_frames;
+mod ending;
+mod expression;
+mod frame;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod x86_64;
+
+pub use abi::Architecture;
+pub use call_frames::CallFrames;
+pub use ending::{Cut, Ending};
+
+use rustc_hash::FxHashMap;
+
+use abi::Abi;
+use frame::{Frame, Stack};
+use rule::Rule;
+
+/// More than fit in the largest copy that the kernel makes, so only a loop reaches it.
+const MOST_FRAMES: usize = 4096;
+
+/// What lies at an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Code {
+    /// Part of a binary.
+    File {
+        /// The caller's number for it, which must keep its meaning for as long as the [`Unwinder`] lives.
+        binary: u32,
+        /// The offset in its file.
+        offset: u64,
+    },
+    /// Code that no file describes, such as a JIT compiler's.
+    Generated,
+}
+
+/// The code of a process at the time of a sample.
+pub trait AddressSpace {
+    /// What is mapped at `address`.
+    fn code_at(&mut self, address: u64) -> Option<Code>;
+
+    /// The tables of a binary, if it can be had as it was when it ran.
+    fn call_frames(&mut self, binary: u32) -> Option<&CallFrames>;
+}
+
+/// Unwinds stacks, and remembers the rule for each place in the code that it has met.
+#[derive(Debug)]
+pub struct Unwinder {
+    abi: &'static Abi,
+    /// By place, and by whether the thread was interrupted there rather than in a call.
+    rules: FxHashMap<(Code, bool), Rule>,
+    context: gimli::UnwindContext<usize>,
+}
+
+impl Unwinder {
+    /// An unwinder for the 64-bit, little-endian code of `architecture`.
+    pub fn new(architecture: Architecture) -> Self {
+        Self { abi: architecture.abi(), rules: FxHashMap::default(), context: gimli::UnwindContext::new() }
+    }
+
+    /// Appends to `frames` an address within the instruction that each frame is at, innermost first. For a
+    /// caller that is its return address less one.
+    ///
+    /// `register` takes the numbers of the kernel's `perf_regs.h`; `stack` starts at the stack pointer.
+    pub fn unwind(
+        &mut self,
+        register: impl Fn(u32) -> Option<u64>,
+        stack: &[u8],
+        space: &mut impl AddressSpace,
+        frames: &mut Vec<u64>,
+    ) -> Ending {
+        let mut ending = Ending::default();
+        ending.cut = match Frame::sampled(self.abi, register) {
+            Some(frame) => {
+                let stack = Stack { start: frame.stack_pointer(), bytes: stack };
+                self.walk(frame, stack, space, frames, &mut ending.guessed).err()
+            }
+            None => Some(Cut::NoRegisters),
+        };
+        ending
+    }
+
+    fn walk(
+        &mut self,
+        mut frame: Frame,
+        stack: Stack<'_>,
+        space: &mut impl AddressSpace,
+        frames: &mut Vec<u64>,
+        guessed: &mut bool,
+    ) -> Result<(), Cut> {
+        frames.push(frame.address());
+        let unmapped = if stack.bytes.is_empty() { Cut::NotCopied } else { Cut::Unmapped };
+        let mut code = space.code_at(frame.address()).ok_or(unmapped)?;
+        for _ in 1..MOST_FRAMES {
+            let rule = self.rule(code, frame.interrupted, space);
+            if let (Rule::Table(recipe), Some(last)) = (rule, frames.last_mut())
+                && recipe.is_signal_return
+            {
+                // Nothing called a trampoline: the byte before it belongs to something else.
+                *last = frame.program_counter();
+            }
+            if !frame.leave(rule, stack)? {
+                return Ok(());
+            }
+            let blame = if frame.guessed { Cut::NoTable } else { Cut::Unmapped };
+            code = frame.find_code(|address| space.code_at(address)).ok_or(blame)?;
+            *guessed |= frame.guessed;
+            frames.push(frame.address());
+        }
+        Err(Cut::WrongTable)
+    }
+
+    fn rule(&mut self, code: Code, interrupted: bool, space: &mut impl AddressSpace) -> &Rule {
+        let Code::File { binary, offset } = code else { return &Rule::FramePointer };
+        self.rules.entry((code, interrupted)).or_insert_with(|| match space.call_frames(binary) {
+            Some(tables) => tables.rule(self.abi, offset, interrupted, &mut self.context),
+            None => Rule::Stop(Cut::MissingBinary),
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! Instruction sequences whose effect on the stack is known without a table.
+
+use super::{RAX, RBP, RIP, RSP};
+use crate::unwind::abi::{Register, Site};
+use crate::unwind::rule::{Recipe, Rule};
+
+/// `mov $SYS_rt_sigreturn, %rax; syscall`
+const SIGNAL_RETURN: &[u8] = &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
+
+/// The order in which `ucontext_t` holds the registers, from its 40th byte.
+const SIGNAL_CONTEXT: [Register; 17] = [8, 9, 10, 11, 12, 13, 14, 15, 5, 4, RBP, 3, 1, RAX, 2, RSP, RIP];
+
+pub(super) fn certain_rule(site: Site<'_>) -> Option<Rule> {
+    if site.is_within(SIGNAL_RETURN, if site.interrupted { &[0, 7] } else { &[0] }) {
+        let saved = SIGNAL_CONTEXT.into_iter().zip((40..).step_by(8));
+        return Some(Rule::Table(Recipe { is_signal_return: true, ..Recipe::new(RSP, 0, RIP, saved) }));
+    }
+    match site.after {
+        _ if !site.interrupted => None,
+        _ if site.in_stub => Some(Rule::Table(after_pushing(words_pushed_by_stub(site)))),
+        // ret
+        [0xc3, ..] => Some(Rule::Table(after_pushing(0))),
+        _ => None,
+    }
+}
+
+pub(super) fn likely_rule(site: Site<'_>) -> Option<Rule> {
+    Some(match (site.before, site.after) {
+        // glibc ends the table of `clone` at its system call: test %rax, %rax; jl; jz; ret
+        ([.., 0x0f, 0x05], [0x48, 0x85, 0xc0, 0x7c, _, 0x74, 0x01, 0xc3, ..]) => {
+            Rule::Cloned { result: RAX, parent: after_pushing(0) }
+        }
+        // endbr64, or push %rbp
+        (_, [0xf3, 0x0f, 0x1e, 0xfa, ..] | [0x55, 0x48, 0x89, 0xe5, ..]) => Rule::Table(after_pushing(0)),
+        // mov %rsp, %rbp
+        ([.., 0x55], [0x48, 0x89, 0xe5, ..]) => Rule::Table(after_pushing(1)),
+        _ => return None,
+    })
+}
+
+/// On its first call a stub pushes its own number, and the common header the library's.
+fn words_pushed_by_stub(site: Site<'_>) -> i32 {
+    match (site.before, site.after.strip_prefix(&[0xf2]).unwrap_or(site.after)) {
+        // push GOT+8; jmp *GOT+16
+        ([.., 0xff, 0x35, _, _, _, _], [0xff, 0x25, ..]) => 2,
+        // push GOT+8, or push $number; jmp header
+        (_, [0xff, 0x35, ..]) | ([.., 0x68, _, _, _, _], [0xe9, ..]) => 1,
+        _ => 0,
+    }
+}
+
+/// `CFA = rsp + 8 * words + 8`, `return address = [CFA - 8]`
+fn after_pushing(words: i32) -> Recipe {
+    Recipe::new(RSP, 8 * words + 8, RIP, [(RIP, -8)])
+}
