@@ -33,6 +33,7 @@ mod layout;
 mod metadata;
 mod read;
 pub mod record;
+pub mod tracepoint;
 mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, EventType, ReadFormat, SampleType};

@@ -1,0 +1,109 @@
+//! One field of a payload, from a line such as `field:pid_t pid; offset:8; size:4; signed:1;`.
+
+use super::Meaning;
+use super::integer::{Integer, Type};
+use crate::bytes::Endian;
+
+#[derive(Debug)]
+pub(super) struct Field {
+    pub(super) name: String,
+    /// The type of the field, or of each element of an array.
+    pub(super) kind: Type,
+    pub(super) meaning: Option<Meaning>,
+    pub(super) shape: Shape,
+    /// Whether an array may hold text.
+    pub(super) is_text: bool,
+    pub(super) is_long: bool,
+    offset: usize,
+    size: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shape {
+    Number,
+    /// Without a size, it runs to the end of the payload.
+    Array,
+    /// The field holds the array's length and offset.
+    Located,
+    /// The same, with the offset counted from the field's end.
+    LocatedRelatively,
+}
+
+impl Field {
+    pub(super) fn parse(line: &str, long_size: u8) -> Option<Self> {
+        let (declaration, properties) = line.trim_start().strip_prefix("field:")?.split_once(';')?;
+        let property = |key| properties.split_once(key)?.1.split_once(';')?.0.trim().parse::<u16>().ok();
+        let (offset, size) = (property("offset:")?.into(), property("size:")?.into());
+        let (declaration, count) = match declaration.trim_end().strip_suffix(']') {
+            Some(array) => array.rsplit_once('[').map(|(declaration, count)| (declaration, Some(count)))?,
+            None => (declaration, None),
+        };
+        let spaced = declaration.replace('*', " * ").replace("[]", " ");
+        let words: Vec<&str> = spaced.split_whitespace().collect();
+        let (name, words) = words.split_last()?;
+        let shape = match words.first() {
+            Some(&"__data_loc") => Shape::Located,
+            Some(&"__rel_loc") => Shape::LocatedRelatively,
+            _ if count.is_none() && matches!(size, 1 | 2 | 4 | 8) => Shape::Number,
+            _ => Shape::Array,
+        };
+        let named = Type::named(words, long_size);
+        let element = match (shape, count.and_then(|count| count.parse::<usize>().ok())) {
+            (Shape::Number, _) => size,
+            (Shape::Array, Some(count @ 1..)) if size > 0 => size / count,
+            _ => named.map_or(1, |kind| kind.size.into()),
+        };
+        let element = if matches!(element, 2 | 4 | 8) { element as u8 } else { 1 };
+        // The oldest formats do not say which fields are signed.
+        let signed = property("signed:").map_or(named.is_some_and(|kind| kind.signed), |signed| signed != 0);
+        Some(Self {
+            name: name.to_string(),
+            kind: Type { size: element, signed },
+            meaning: meaning(words, name).filter(|_| element >= 4),
+            shape,
+            is_text: element == 1 && named.is_some(),
+            is_long: words.contains(&"long"),
+            offset,
+            size,
+        })
+    }
+
+    /// Its value, or all of its elements.
+    #[inline]
+    pub(super) fn bytes<'a>(&self, raw: &'a [u8], endian: Endian) -> Option<&'a [u8]> {
+        let rest = raw.get(self.offset..)?;
+        let base = match self.shape {
+            Shape::Array if self.size == 0 => return Some(rest),
+            Shape::Number | Shape::Array => return rest.get(..self.size),
+            Shape::Located => 0,
+            Shape::LocatedRelatively => self.offset + self.size,
+        };
+        let location = Integer::read(rest, Type::unsigned(4), endian)?.bits as usize;
+        raw.get(base + (location & 0xffff)..)?.get(..location >> 16)
+    }
+}
+
+/// Formats have no type for physical addresses, so the kernel's naming habits decide.
+fn meaning(type_words: &[&str], name: &str) -> Option<Meaning> {
+    const TYPES: [&str; 9] = [
+        "phys_addr_t",
+        "dma_addr_t",
+        "resource_size_t",
+        "gpa_t",
+        "gfn_t",
+        "hpa_t",
+        "kvm_pfn_t",
+        "pteval_t",
+        "pmdval_t",
+    ];
+    const NAMES: [&str; 22] = [
+        "pfn", "pfns", "mfn", "gfn", "phys", "phy", "physaddr", "paddr", "pa", "gpa", "hpa", "ipa", "dma",
+        "iova", "pte", "spte", "pmd", "pud", "pgd", "cr3", "pmdval", "pteval",
+    ];
+    if type_words.contains(&"*") {
+        return Some(Meaning::Pointer);
+    }
+    let is_physical = type_words.iter().any(|word| TYPES.contains(word))
+        || name.split('_').any(|part| NAMES.contains(&part));
+    is_physical.then_some(Meaning::Physical)
+}

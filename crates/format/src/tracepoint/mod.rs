@@ -1,0 +1,138 @@
+//! Tracepoints: the formats that a recording carries, and payloads as text.
+//!
+//! The kernel describes each tracepoint by its fields and by the C source of a `printf` call. That source is
+//! compiled once into a plan, which is then run for every payload.
+
+mod compound;
+mod evaluate;
+mod expression;
+mod field;
+mod integer;
+mod parse;
+mod plan;
+mod print;
+#[cfg(test)]
+mod tests;
+mod token;
+mod tracing_data;
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::bytes::Endian;
+use crate::metadata::{Feature, Metadata};
+use field::Field;
+use plan::Step;
+use print::Printer;
+use tracing_data::TracingData;
+
+/// The tracepoints of a recording.
+#[derive(Debug, Default)]
+pub struct Tracepoints(FxHashMap<u64, Tracepoint>);
+
+/// The format of one tracepoint.
+#[derive(Debug)]
+pub struct Tracepoint {
+    name: String,
+    fields: Vec<Field>,
+    /// `None` if the format is C that only the kernel can run.
+    plan: Option<Vec<Step>>,
+    machine: Arc<Machine>,
+}
+
+/// What the payloads of one recording share.
+#[derive(Debug)]
+struct Machine {
+    endian: Endian,
+    long_size: u8,
+    /// The kernel's constant strings, by address.
+    strings: FxHashMap<u64, Vec<u8>>,
+}
+
+/// How the addresses in a payload are shown. `()` names none and conceals none.
+pub trait Pointers {
+    /// Appends the name of the kernel function that holds `address` and returns the offset in it, or
+    /// appends nothing.
+    fn name(&self, address: u64, out: &mut Vec<u8>) -> Option<u64>;
+
+    /// Appends a stand-in and returns true if `value` must not be shown, or appends nothing.
+    fn conceal(&self, value: u64, meaning: Meaning, out: &mut Vec<u8>) -> bool;
+}
+
+impl Pointers for () {
+    fn name(&self, _: u64, _: &mut Vec<u8>) -> Option<u64> {
+        None
+    }
+
+    fn conceal(&self, _: u64, _: Meaning, _: &mut Vec<u8>) -> bool {
+        false
+    }
+}
+
+/// What the format says of a number that may be an address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Meaning {
+    /// It is as wide as an address, so only its value can tell.
+    Word,
+    /// It comes from a pointer, or is printed as one.
+    Pointer,
+    /// It comes from a physical or bus address, or from a page frame's number.
+    Physical,
+}
+
+impl Tracepoints {
+    /// The tracepoints that `metadata` describes, up to any damage in their section.
+    pub fn of(metadata: &Metadata) -> Self {
+        let section = metadata.features.get(&Feature::TRACING_DATA);
+        let Some(data) = section.and_then(|bytes| TracingData::parse(bytes)) else { return Self::default() };
+        let machine =
+            Arc::new(Machine { endian: data.endian, long_size: data.long_size, strings: data.strings() });
+        let parse = |&(system, format): &(&[u8], &[u8])| {
+            Tracepoint::parse(&String::from_utf8_lossy(system), &String::from_utf8_lossy(format), &machine)
+        };
+        Self(data.formats.iter().filter_map(parse).collect())
+    }
+
+    /// The tracepoint of an event with this [`Attr::config`](crate::Attr::config).
+    pub fn get(&self, config: u64) -> Option<&Tracepoint> {
+        self.0.get(&config)
+    }
+
+    /// A [`Feature::TRACING_DATA`] section with its formats alone: no kernel symbols, addresses of strings or
+    /// names of processes. `None` if it is malformed.
+    pub fn formats_only(section: &[u8]) -> Option<Vec<u8>> {
+        TracingData::parse(section)?.formats_only()
+    }
+}
+
+impl Tracepoint {
+    fn parse(system: &str, format: &str, machine: &Arc<Machine>) -> Option<(u64, Self)> {
+        let (head, source) = format.split_once("\nprint fmt:").unwrap_or((format, ""));
+        let value = |key| head.lines().find_map(|line| line.strip_prefix(key)).map(str::trim);
+        let fields: Vec<Field> =
+            head.lines().filter_map(|line| Field::parse(line, machine.long_size)).collect();
+        let plan = plan::compile(source, &fields, machine.long_size);
+        let name = format!("{system}:{}", value("name:")?);
+        Some((value("ID:")?.parse().ok()?, Self { name, fields, plan, machine: Arc::clone(machine) }))
+    }
+
+    /// Its name, such as `sched:sched_switch`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Appends a [`Sample::raw`](crate::Sample::raw) as the kernel would print it. If that takes the kernel's
+    /// own code or variables, it appends `[FAILED TO PARSE]` and `name=value` for each field, as perf does.
+    ///
+    /// Strings are copied as they are, control characters included.
+    pub fn print(&self, raw: &[u8], pointers: &impl Pointers, out: &mut Vec<u8>) {
+        let start = out.len();
+        let mut printer = Printer::new(self, raw, pointers, out);
+        if self.plan.as_ref().and_then(|plan| printer.run(plan)).is_none() {
+            printer.out.truncate(start);
+            printer.list_fields();
+        }
+    }
+}
