@@ -50,6 +50,8 @@
 // This crate is where the system calls and shared memory are. Each block says why it is sound.
 #![allow(unsafe_code)]
 
+#[cfg(feature = "snapshot")]
+mod bpf;
 mod catalogue;
 mod count;
 mod error;
@@ -59,6 +61,8 @@ pub mod kernel;
 mod refusal;
 #[doc(hidden)]
 pub mod ring;
+#[cfg(feature = "snapshot")]
+pub mod snapshot;
 mod target;
 mod workload;
 

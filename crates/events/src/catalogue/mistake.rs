@@ -31,7 +31,7 @@ impl ParseError {
 }
 
 /// Up to three of `known` that are a few slips away from `written`, or that contain it.
-fn nearest(written: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
+pub(crate) fn nearest(written: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
     let written: String = written.to_lowercase().chars().take(200).collect();
     let allowed = (written.len() / 3).clamp(1, 4);
     let distance = |name: &str| {

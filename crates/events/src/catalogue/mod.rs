@@ -6,7 +6,7 @@ mod event;
 mod generic;
 mod glob;
 mod listing;
-mod mistake;
+pub(crate) mod mistake;
 mod modifiers;
 mod pmu;
 mod probe;

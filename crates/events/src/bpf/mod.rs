@@ -1,0 +1,10 @@
+//! As much of BPF as a snapshot needs: an assembler, `bpf(2)`, and the kernel's type information.
+//!
+//! Programs are assembled here, not compiled, because their worth lies in exactly which branches they take.
+
+mod assembler;
+pub(crate) mod btf;
+mod syscall;
+
+pub(crate) use assembler::{Assembler, Helper, Label, Operation, Register, Test, Width};
+pub(crate) use syscall::{LoadError, Map, MapKind, Program, ProgramKind};
