@@ -1,6 +1,22 @@
 //! Turn perf.data recordings into profiles, ordered samples and exports.
+//!
+//! Open a [`Recording`], then count it into a [`profile::Profile`] or print its samples in order.
 
+mod error;
 pub mod export;
+mod filter;
+mod fold;
+mod interner;
 pub mod names;
 pub mod profile;
+mod recording;
+mod resolve;
+mod stream;
+mod timeline;
 pub mod trust;
+mod workers;
+
+pub use error::Error;
+pub use filter::{Filter, Times};
+pub use fold::{Detail, TimeDetail};
+pub use recording::{Census, EventCensus, Progress, Recording};

@@ -3,6 +3,7 @@
 mod commands;
 mod options;
 mod signals;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 /// Spells what a screen would obey or hide as `\x1b` or `\u202e`.
-pub(super) fn printable(name: &str) -> Cow<'_, str> {
+pub fn printable(name: &str) -> Cow<'_, str> {
     escape(name, |_, c| is_unprintable(c))
 }
 

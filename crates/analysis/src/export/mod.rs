@@ -24,5 +24,6 @@ pub mod svg;
 mod testing;
 mod tree;
 
+pub use escape::printable;
 pub use labels::label;
 pub use measure::{Measure, quantity};

@@ -7,6 +7,7 @@ pub use stacks::Stacks;
 use std::ops::Index;
 use std::sync::Arc;
 
+use crate::names::{BinaryKey, BinaryKind};
 use crate::trust::Trust;
 
 /// Samples grouped by event, thread and stack, with the tables that their ids point into.
@@ -52,6 +53,8 @@ pub struct About {
     pub wall_clock_offset: Option<i64>,
     /// The length in nanoseconds of the slices that entries are grouped by; 1 if each time is exact.
     pub time_slice: Option<u64>,
+    /// The number of samples that were lost while recording.
+    pub lost_samples: u64,
 }
 
 /// What an event's periods measure.
@@ -83,8 +86,22 @@ pub struct Event {
     pub samples: u64,
     /// The sum of their periods.
     pub period: u64,
+    /// The same two with the samples that a filter on threads, binaries or symbols left out. As in perf, a
+    /// table's shares are of these.
+    pub unfiltered: (u64, u64),
     /// Periods count units of `10^-decimals`. It is 0 unless they are the decimal weights of folded text.
     pub decimals: u8,
+}
+
+impl Event {
+    pub(crate) fn count(&mut self, samples: u64, period: u64, kept: bool) {
+        self.unfiltered =
+            (self.unfiltered.0.saturating_add(samples), self.unfiltered.1.saturating_add(period));
+        if kept {
+            (self.samples, self.period) =
+                (self.samples.saturating_add(samples), self.period.saturating_add(period));
+        }
+    }
 }
 
 /// A thread under one name.
@@ -100,7 +117,7 @@ pub struct Thread {
 }
 
 /// An executable, a library, the kernel, a module, or other memory that held code.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Binary {
     /// Its path, or a name in brackets such as `[kernel.kallsyms]` or `[unknown]`.
@@ -111,6 +128,18 @@ pub struct Binary {
     pub build_id: Vec<u8>,
     /// Whether it runs in the kernel.
     pub kernel: bool,
+}
+
+impl Binary {
+    pub(crate) fn new(key: &BinaryKey, kernel: bool) -> Self {
+        let file_name = key.path.rsplit('/').next().unwrap_or_default();
+        let name = match (&key.kind, file_name.split_once(".ko")) {
+            (BinaryKind::Module { .. }, Some((module, _))) => format!("[{}]", module.replace('-', "_")),
+            (BinaryKind::Jit { pid }, _) => format!("[JIT] tid {pid}"),
+            _ => file_name.into(),
+        };
+        Self { path: key.path.clone(), name, build_id: key.build_id.clone(), kernel }
+    }
 }
 
 /// A function. An address that has no symbol is a function of its own.
@@ -130,7 +159,7 @@ pub struct Function {
 }
 
 /// One address in one function. An address in inlined code gives a frame for each level.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Frame {
     /// The function.

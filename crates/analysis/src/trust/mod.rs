@@ -1,8 +1,18 @@
 //! The trust summary: whatever was lost, throttled, denied or guessed, with the remedy.
 
+mod records;
+mod throttling;
+mod unresolved;
+
+pub(crate) use throttling::Throttling;
+pub(crate) use unresolved::Unresolved;
+
+use std::borrow::Cow;
 use std::fmt;
 
 use serde::Serialize;
+
+use crate::export::printable;
 
 /// How far the figures of a recording can be trusted. Its `Display` is the summary that commands print.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -19,7 +29,7 @@ pub struct Trust {
 #[non_exhaustive]
 pub struct Finding {
     /// A stable name for programs to match, such as `lost_samples`.
-    pub kind: &'static str,
+    pub kind: Cow<'static, str>,
     /// The part of the whole that it affects, from 0 to 1, where that is known.
     pub share: Option<f64>,
     /// What happened, with the share in words.
@@ -31,13 +41,18 @@ pub struct Finding {
 impl Finding {
     /// A finding whose share is unknown.
     pub fn new(kind: &'static str, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { kind, share: None, message: message.into(), remedy: remedy.into() }
+        Self { kind: kind.into(), share: None, message: message.into(), remedy: remedy.into() }
     }
 
     /// Sets the share, from 0 to 1.
     pub fn with_share(self, share: f64) -> Self {
         Self { share: Some(share), ..self }
     }
+}
+
+/// A share in words. One that is not zero never reads as zero.
+pub(crate) fn percent(share: f64) -> String {
+    if share > 0.0 && share < 0.0005 { "under 0.1%".into() } else { format!("{:.1}%", share * 100.0) }
 }
 
 impl fmt::Display for Trust {
@@ -47,8 +62,8 @@ impl fmt::Display for Trust {
             return write!(f, "; nothing lost, throttled or unresolved.");
         }
         write!(f, ", with these reservations:")?;
-        self.findings
-            .iter()
-            .try_for_each(|finding| write!(f, "\n  - {}\n    Remedy: {}", finding.message, finding.remedy))
+        self.findings.iter().try_for_each(|finding| {
+            write!(f, "\n  - {}\n    Remedy: {}", printable(&finding.message), printable(&finding.remedy))
+        })
     }
 }

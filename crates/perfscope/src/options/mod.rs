@@ -1,3 +1,6 @@
 //! Flags that several commands share.
 
+pub(crate) mod filter;
+pub(crate) mod input;
+pub(crate) mod names;
 pub(crate) mod target;

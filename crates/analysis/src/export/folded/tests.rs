@@ -47,7 +47,8 @@ fn what_is_no_weight_is_refused_by_line() {
 
 #[test]
 fn two_columns_of_weights_are_pointed_out() {
-    let kinds = |text| profile(text).trust.findings.iter().map(|finding| finding.kind).collect::<Vec<_>>();
+    let kinds =
+        |text| profile(text).trust.findings.into_iter().map(|finding| finding.kind).collect::<Vec<_>>();
     assert_eq!(kinds("a;b 1 2\na;c 3 4"), ["folded_text", "two_weights"]);
     assert_eq!(kinds("worker 1 2\nworker 1;c 4"), ["folded_text"]);
 }

@@ -1,0 +1,127 @@
+//! Naming: from distinct locations to a profile's binaries, functions and frames.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::Detail;
+use crate::interner::Interner;
+use crate::names::{BinaryNames, SourceFrame};
+use crate::profile::{BinaryId, Frame, FrameId, Function, FunctionId, Profile, Stacks};
+use crate::recording::Context;
+use crate::resolve::Location;
+use crate::timeline::BinaryIndex;
+
+/// Few enough that one large binary still spreads over the cores.
+const LOCATIONS_IN_JOB: usize = 1024;
+
+/// What each location became, in the order of the locations.
+pub(super) struct Named {
+    /// Its frames, innermost first.
+    pub(super) frames: Stacks,
+    /// Its frame as a sampled address.
+    pub(super) leaves: Vec<FrameId>,
+}
+
+/// What a binary says of a location.
+struct Facts<'a> {
+    /// The raw name, start and size.
+    symbol: Option<(&'a str, u64, u64)>,
+    source: Vec<SourceFrame>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct FunctionKey<'a> {
+    binary: BinaryId,
+    name: Option<&'a str>,
+    offset: u64,
+    size: u64,
+    inlined: bool,
+}
+
+/// Fills the binaries, functions and frames of `profile` from `locations`, which are sorted.
+pub(super) fn name(
+    context: &Context,
+    detail: &Detail,
+    locations: &[Location],
+    profile: &mut Profile,
+) -> Named {
+    let by_binary = || locations.chunk_by(|a, b| a.binary == b.binary);
+    let names: FxHashMap<BinaryIndex, Arc<BinaryNames>> =
+        by_binary().map(|run| (run[0].binary, context.names_of(run[0].binary))).collect();
+    // Loading a table takes one core, so first let each core take a binary of its own.
+    let runs: Vec<&[Location]> = by_binary().collect();
+    runs.par_iter().with_max_len(1).for_each(|run| _ = look_up(&names[&run[0].binary], run[0], detail));
+    let facts: Vec<Facts<'_>> = locations
+        .par_iter()
+        .with_max_len(LOCATIONS_IN_JOB)
+        .map(|&location| look_up(&names[&location.binary], location, detail))
+        .collect();
+
+    let mut binaries = Interner::default();
+    let binary_ids: FxHashMap<BinaryIndex, BinaryId> = runs
+        .iter()
+        .map(|run| (run[0].binary, BinaryId(binaries.intern(context.describe(run[0].binary)))))
+        .collect();
+    let (mut functions, mut frames) = (Interner::default(), Interner::default());
+    let mut named = Named { frames: Stacks::default(), leaves: Vec::with_capacity(locations.len()) };
+    let mut own_frames = Vec::new();
+    for (location, facts) in locations.iter().zip(&facts) {
+        let binary = binary_ids[&location.binary];
+        let mut frame = |function: FunctionKey<'_>, function_id: u32, source: Option<&SourceFrame>| {
+            let source = source.filter(|_| detail.lines);
+            FrameId(frames.intern(Frame {
+                function: FunctionId(function_id),
+                offset: if detail.addresses { location.offset } else { function.offset },
+                file: source.and_then(|source| source.file.clone()),
+                line: source.map_or(0, |source| source.line),
+            }))
+        };
+        let (name, offset, size) =
+            facts.symbol.map_or((None, location.offset, 0), |(name, start, size)| (Some(name), start, size));
+        let outer = FunctionKey { binary, name, offset, size, inlined: false };
+        let outer_id = functions.intern(outer);
+        let leaf = frame(outer, outer_id, facts.source.first());
+        own_frames.clear();
+        match facts.source.split_last().filter(|(_, inlined)| detail.inlines && !inlined.is_empty()) {
+            None => own_frames.push(leaf),
+            Some((own_source, inlined)) => {
+                for source in inlined.iter().filter(|source| source.function.is_some()) {
+                    let inline = FunctionKey {
+                        binary,
+                        name: source.function.as_deref(),
+                        offset: 0,
+                        size: 0,
+                        inlined: true,
+                    };
+                    own_frames.push(frame(inline, functions.intern(inline), Some(source)));
+                }
+                own_frames.push(frame(outer, outer_id, Some(own_source)));
+            }
+        }
+        named.frames.push(own_frames.iter().copied());
+        named.leaves.push(leaf);
+    }
+
+    profile.binaries = binaries.into_values();
+    profile.frames = frames.into_values();
+    profile.functions = (functions.values().par_iter())
+        .map(|&FunctionKey { binary, name, offset, size, inlined }| Function {
+            binary,
+            name: name.map(|name| context.names.display(name).into_owned()),
+            offset,
+            size,
+            inlined,
+        })
+        .collect();
+    named
+}
+
+fn look_up<'a>(names: &'a BinaryNames, location: Location, detail: &Detail) -> Facts<'a> {
+    let symbol = names.symbol(location.offset).map(|symbol| (symbol.name, symbol.start, symbol.size));
+    let wanted = detail.inlines || detail.lines;
+    let source =
+        if wanted { names.source(location.line_offset(symbol.map(|symbol| symbol.1))) } else { Vec::new() };
+    Facts { symbol, source }
+}

@@ -1,0 +1,75 @@
+//! The unordered driver: workers count chunks in any order, and their counts become a [`Profile`].
+
+mod count;
+mod describe;
+mod frames;
+mod merge;
+
+pub(crate) use count::Counter;
+pub(crate) use describe::events;
+pub(crate) use merge::merge;
+
+use crate::error::Error;
+use crate::profile::Profile;
+use crate::recording::Recording;
+use crate::workers;
+
+/// What a [`Profile`] tells apart. Each thing costs time and memory, so the default is functions with
+/// their stacks, by thread.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Detail {
+    /// The most frames kept of each stack, from the innermost; 0 for no stacks.
+    pub max_stack: usize,
+    /// Whether inlined calls become frames.
+    pub inlines: bool,
+    /// Whether frames have source lines.
+    pub lines: bool,
+    /// Whether each address is a frame. If not, a frame's offset is that of its function.
+    pub addresses: bool,
+    /// Whether threads of one name are told apart. If not, their ids are -1.
+    pub threads: bool,
+    /// Whether entries have a CPU.
+    pub cpus: bool,
+    /// Whether entries have a time.
+    pub time: TimeDetail,
+}
+
+impl Default for Detail {
+    fn default() -> Self {
+        Self {
+            max_stack: usize::MAX,
+            inlines: true,
+            lines: false,
+            addresses: false,
+            threads: true,
+            cpus: false,
+            time: TimeDetail::None,
+        }
+    }
+}
+
+/// How finely entries are told apart in time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TimeDetail {
+    /// Not at all.
+    None,
+    /// By slices of this many nanoseconds.
+    Slices(u64),
+    /// To the nanosecond, so that there is an entry for each sample, in order of time.
+    Exact,
+}
+
+impl Recording {
+    /// Counts and names the samples.
+    pub fn profile(self, detail: &Detail) -> Result<Profile, Error> {
+        let mut counters: Vec<Counter> = (0..self.workers()).map(|_| Counter::default()).collect();
+        let (context, census) = self.read(true, |context, batch| {
+            workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
+                counter.count_chunk(context, detail, chunk)
+            })
+        })?;
+        Ok(merge(&context, &census, detail, counters))
+    }
+}

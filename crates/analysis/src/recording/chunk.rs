@@ -1,0 +1,112 @@
+//! A run of records that one worker handles.
+
+use perfscope_format::record::Count;
+use perfscope_format::{Attr, AttrFlags, Extent, RawRecord, RecordType, Records, Sample};
+use rustc_hash::FxHashMap;
+
+use super::Context;
+use crate::error::Error;
+
+/// The last value of each counter that samples read, by its id and, if inherited, its thread.
+pub(super) type Counters = FxHashMap<(u64, i32), u64>;
+
+pub(super) fn counter_key(attr: &Attr, sample: &Sample<'_>, count: &Count) -> (u64, i32) {
+    (count.id.unwrap_or(sample.id), if attr.flags.contains(AttrFlags::INHERIT) { sample.tid } else { -1 })
+}
+
+pub(super) enum Bytes {
+    InFile(Extent),
+    Held(Vec<u8>),
+}
+
+pub(crate) struct Chunk {
+    pub(super) bytes: Bytes,
+    /// The bytes of all the records before it.
+    pub(crate) position: u64,
+    /// The earliest and the latest moment in it.
+    pub(crate) first: u64,
+    pub(crate) last: u64,
+    /// The values of its counters before it, so that it can be handled alone.
+    pub(super) counters: Counters,
+    /// Its share of the input, for showing progress.
+    pub(super) input_bytes: u64,
+}
+
+/// What a chunk holds.
+pub(crate) enum Item<'a, 'b> {
+    Sample(&'b Sample<'a>),
+    Other(&'b RawRecord<'a>),
+}
+
+impl Chunk {
+    pub(crate) fn len(&self) -> usize {
+        match &self.bytes {
+            Bytes::InFile(extent) => extent.len() as usize,
+            Bytes::Held(bytes) => bytes.len(),
+        }
+    }
+
+    /// Puts its records in `buffer`. This works once.
+    pub(crate) fn load(&mut self, context: &Context, buffer: &mut Vec<u8>) -> Result<(), Error> {
+        context.progress.advance(self.input_bytes);
+        match &mut self.bytes {
+            Bytes::Held(bytes) => *buffer = std::mem::take(bytes),
+            Bytes::InFile(extent) => {
+                buffer.resize(extent.len() as usize, 0);
+                extent.read_at(0, buffer).map_err(Error::Read)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Visits each loaded record with its moment and its offset in `bytes`, in the order stored.
+    ///
+    /// A sample that reads counters stands for one sample of each counter that has moved, with the
+    /// difference as its period. Samples outside the filter's times and CPUs are left out.
+    #[inline]
+    pub(crate) fn visit<'a>(
+        &mut self,
+        context: &Context,
+        bytes: &'a [u8],
+        mut visit: impl FnMut(u64, usize, Item<'a, '_>),
+    ) {
+        let (codec, mut end) = (&context.codec, 0);
+        for raw in Records::new(bytes, codec.endian()) {
+            let offset = end;
+            end += raw.bytes().len();
+            let moment = |time| if context.timed { time } else { self.position + offset as u64 };
+            if raw.kind != RecordType::SAMPLE {
+                visit(moment(codec.sample_id(&raw).time), offset, Item::Other(&raw));
+                continue;
+            }
+            let mut decoded = codec.sample(&raw);
+            let Ok(sample) = &mut decoded else {
+                context.progress.count_unreadable();
+                continue;
+            };
+            let (moment, covered) = (moment(sample.time), context.filter.covers(sample));
+            let (own_event, mut counts) = (sample.event, sample.read.iter());
+            let mut count = counts.next();
+            // One call of `visit` for both kinds of sample lets it be inlined.
+            loop {
+                let mut counts_for_something = true;
+                if let Some(count) = count {
+                    let key = counter_key(&context.metadata.events[own_event].attr, sample, &count);
+                    let before = self.counters.insert(key, count.value).unwrap_or(0);
+                    let event = count.id.map_or(Some(own_event), |id| codec.event_of_id(id));
+                    // A counter only falls when its thread's id is used again.
+                    (sample.event, sample.period) =
+                        (event.unwrap_or(0), count.value.checked_sub(before).unwrap_or(count.value));
+                    counts_for_something = event.is_some() && sample.period > 0;
+                }
+                if covered && counts_for_something {
+                    visit(moment, offset, Item::Sample(sample));
+                }
+                count = counts.next();
+                if count.is_none() {
+                    break;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What workers share while they handle a batch.
+
+use std::sync::Arc;
+
+use perfscope_format::section::SampleTime;
+use perfscope_format::{Codec, Feature, Metadata, Record, Records, SampleType};
+use rustc_hash::FxHashMap;
+
+use super::Progress;
+use super::scan::{Batch, is_timed};
+use crate::error::Error;
+use crate::filter::Filter;
+use crate::names::{BinaryNames, NameOptions, Names};
+use crate::profile::{Binary, StackId, Stacks};
+use crate::timeline::{BinaryIndex, Timeline};
+
+pub(crate) struct Context {
+    pub(crate) metadata: Metadata,
+    pub(crate) codec: Codec,
+    pub(crate) timeline: Timeline,
+    pub(crate) names: Arc<Names>,
+    pub(crate) filter: Filter,
+    /// Whether a moment is a time, and not a position among the records.
+    pub(crate) timed: bool,
+    pub(super) progress: Arc<Progress>,
+    name_options: NameOptions,
+    deferred: Stacks<u64>,
+    deferred_by_cookie: FxHashMap<u64, StackId>,
+}
+
+impl Context {
+    pub(super) fn new(
+        metadata: &Metadata,
+        name_options: &NameOptions,
+        filter: &Filter,
+        progress: Arc<Progress>,
+    ) -> Result<Self, Error> {
+        let lacks = |field| !metadata.events.iter().any(|event| event.attr.sample_type.contains(field));
+        if !filter.cpus.is_empty() && lacks(SampleType::CPU) {
+            return Err(Error::Request(
+                "its samples do not say which CPU they ran on: record with --sample-cpu to filter by CPU"
+                    .into(),
+            ));
+        }
+        if !filter.times.is_everything() && lacks(SampleType::TIME) {
+            return Err(Error::Request("its samples have no times: record with -T to filter by time".into()));
+        }
+        Ok(Self {
+            metadata: metadata.clone(),
+            codec: Codec::new(metadata),
+            timeline: Timeline::new(metadata),
+            names: Arc::new(Names::new(metadata, name_options.clone())?),
+            filter: filter.clone(),
+            timed: is_timed(metadata),
+            progress,
+            name_options: name_options.clone(),
+            deferred: Stacks::default(),
+            deferred_by_cookie: FxHashMap::default(),
+        })
+    }
+
+    /// Takes in everything that the batch's samples depend on.
+    pub(super) fn prepare(&mut self, batch: &mut Batch) -> Result<(), Error> {
+        if let Some(metadata) = batch.metadata.take() {
+            let changed = |feature| metadata.features.get(&feature) != self.metadata.features.get(&feature);
+            if changed(Feature::BUILD_ID) || changed(Feature::PERFSCOPE) {
+                self.timeline.learn_build_ids(&metadata);
+                self.names = Arc::new(Names::new(&metadata, self.name_options.clone())?);
+            }
+            (self.codec, self.metadata) = (Codec::new(&metadata), metadata);
+        }
+        self.timeline.extend(&std::mem::take(&mut batch.side_band), &self.codec, |pid, key| {
+            self.names.note_mapping(pid, key)
+        });
+        for raw in Records::new(&std::mem::take(&mut batch.deferred), self.codec.endian()) {
+            if let Ok(Record::CallchainDeferred(chain)) = self.codec.decode(&raw) {
+                self.deferred_by_cookie.insert(
+                    chain.cookie,
+                    self.deferred.push(chain.callchain.iter().take(chain.count as usize)),
+                );
+            }
+        }
+        if self.filter.times.need_span() && !batch.chunks.is_empty() {
+            let stated =
+                self.metadata.get().map(|SampleTime(span)| (span.first, span.last)).filter(|span| span.1 > 0);
+            let (first, last) = batch.span.or(stated).ok_or_else(|| {
+                Error::Request(
+                    "its length is not known in advance, so a time cannot be a percentage: give seconds"
+                        .into(),
+                )
+            })?;
+            self.filter.times.anchor(first, last);
+        }
+        Ok(())
+    }
+
+    /// The user frames that the kernel took after the samples that hold `cookie`.
+    pub(crate) fn deferred_frames(&self, cookie: u64) -> &[u64] {
+        self.deferred_by_cookie.get(&cookie).map_or(&[], |&stack| self.deferred.get(stack))
+    }
+
+    pub(crate) fn names_of(&self, binary: BinaryIndex) -> Arc<BinaryNames> {
+        self.names.of(self.timeline.binary(binary))
+    }
+
+    pub(crate) fn describe(&self, binary: BinaryIndex) -> Binary {
+        Binary::new(self.timeline.binary(binary), self.timeline.is_kernel(binary))
+    }
+}

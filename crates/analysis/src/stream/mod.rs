@@ -1,0 +1,170 @@
+//! The ordered driver: records are turned into text in parallel, and written in order of time.
+//!
+//! It loads a few chunks at a time and sorts an index of their records. What is older than every chunk
+//! still to come is cut into slices, which workers print and then write in turn.
+
+mod turns;
+
+use std::io::Write;
+
+use perfscope_format::{RawRecord, RecordType, Sample};
+use rayon::prelude::*;
+
+use crate::error::Error;
+use crate::recording::{Batch, Chunk, Context, Item};
+use crate::workers;
+use turns::Turns;
+
+const CHUNKS_FOR_WORKER: usize = 8;
+/// About as much input as gives text that stays in a core's cache until it is written.
+const SLICE_BYTES: usize = 48 << 10;
+
+/// One worker's way of turning records into text.
+pub(crate) trait Printer: Send {
+    /// Called before each slice. The timeline and the metadata may have grown since the last.
+    fn begin(&mut self, context: &Context);
+    fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, out: &mut Vec<u8>);
+    /// Whether [`Self::record`] prints this type.
+    fn shows(&self, kind: RecordType) -> bool;
+    fn record(&mut self, context: &Context, moment: u64, raw: &RawRecord<'_>, out: &mut Vec<u8>);
+}
+
+/// A record that waits for its turn.
+#[derive(Clone, Copy)]
+struct Entry {
+    moment: u64,
+    /// Its position among the records, which settles ties.
+    position: u64,
+    /// The event and period, which differ from the record's own if it reads counters.
+    period: u64,
+    event: u32,
+    slot: u32,
+}
+
+/// A loaded chunk.
+#[derive(Default)]
+struct Slot {
+    bytes: Vec<u8>,
+    position: u64,
+    /// The latest moment in it, while it is in use.
+    last: Option<u64>,
+}
+
+struct Worker<P> {
+    printer: P,
+    text: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+pub(crate) struct Stream<P> {
+    workers: Vec<Worker<P>>,
+    slots: Vec<Slot>,
+    waiting: Vec<Entry>,
+    /// The mean size of a record, by which slices are cut.
+    record_size: usize,
+}
+
+impl<P: Printer> Stream<P> {
+    pub(crate) fn new(printers: impl IntoIterator<Item = P>) -> Self {
+        let workers = printers
+            .into_iter()
+            .map(|printer| Worker { printer, text: Vec::new(), entries: Vec::new() })
+            .collect();
+        Self { workers, slots: Vec::new(), waiting: Vec::new(), record_size: 1 }
+    }
+
+    pub(crate) fn into_printers(self) -> impl Iterator<Item = P> {
+        self.workers.into_iter().map(|worker| worker.printer)
+    }
+
+    /// Writes all that is known to come before the next batch.
+    pub(crate) fn write(
+        &mut self,
+        context: &Context,
+        batch: Batch,
+        out: &mut (dyn Write + Send),
+    ) -> Result<(), Error> {
+        let mut chunks = batch.chunks;
+        // A chunk of nothing but records without times has them ahead of everything else.
+        chunks.sort_by_key(|chunk| chunk.first.min(chunk.last));
+        let mut rest = &mut chunks[..];
+        loop {
+            let (window, later) = rest.split_at_mut(rest.len().min(CHUNKS_FOR_WORKER * self.workers.len()));
+            self.load(context, window)?;
+            let horizon =
+                later.first().map_or(batch.horizon, |next| batch.horizon.min(next.first.min(next.last)));
+            self.print(context, horizon, out)?;
+            if later.is_empty() {
+                return out.flush().map_err(Error::Write);
+            }
+            rest = later;
+        }
+    }
+
+    fn load(&mut self, context: &Context, chunks: &mut [Chunk]) -> Result<(), Error> {
+        let in_use = self.slots.iter().filter(|slot| slot.last.is_some()).count();
+        self.slots.resize_with(self.slots.len().max(in_use + chunks.len()), Slot::default);
+        let (bytes, before) = (chunks.iter().map(Chunk::len).sum::<usize>(), self.waiting.len());
+        let free = (0..).zip(&mut self.slots).filter(|(_, slot)| slot.last.is_none());
+        let jobs: Vec<_> = chunks.iter_mut().zip(free).collect();
+        workers::share(&mut self.workers, jobs.into_iter(), |worker, (chunk, (number, slot))| {
+            chunk.load(context, &mut slot.bytes)?;
+            (slot.position, slot.last) = (chunk.position, Some(chunk.last));
+            chunk.visit(context, &slot.bytes, |moment, offset, item| {
+                let (event, period) = match item {
+                    Item::Sample(sample) => (sample.event as u32, sample.period),
+                    Item::Other(raw) if worker.printer.shows(raw.kind) => (0, 0),
+                    Item::Other(_) => return,
+                };
+                worker.entries.push(Entry {
+                    moment,
+                    position: slot.position + offset as u64,
+                    period,
+                    event,
+                    slot: number,
+                });
+            });
+            Ok::<_, Error>(())
+        })?;
+        self.workers.iter_mut().for_each(|worker| self.waiting.append(&mut worker.entries));
+        self.record_size = bytes.checked_div(self.waiting.len() - before).unwrap_or(self.record_size);
+        Ok(())
+    }
+
+    fn print(&mut self, context: &Context, horizon: u64, out: &mut (dyn Write + Send)) -> Result<(), Error> {
+        // Each ring's records are already in order, which a merging sort makes use of.
+        self.waiting.par_sort_by_key(|entry| (entry.moment, entry.position));
+        let is_ready = |moment: u64| moment < horizon || horizon == u64::MAX;
+        let ready = self.waiting.partition_point(|entry| is_ready(entry.moment));
+        let slices =
+            self.waiting[..ready].chunks((SLICE_BYTES / self.record_size.max(1)).max(32)).enumerate();
+        let turns = Turns::new(out);
+        workers::share(&mut self.workers, slices, |worker, (number, slice)| {
+            let turn = turns.book(number);
+            worker.text.clear();
+            worker.printer.begin(context);
+            for entry in slice {
+                let slot = &self.slots[entry.slot as usize];
+                worker.print(context, entry, &slot.bytes[(entry.position - slot.position) as usize..]);
+            }
+            turn.write(&worker.text).map_err(Error::Write)
+        })?;
+        self.waiting.drain(..ready);
+        self.slots.iter_mut().for_each(|slot| _ = slot.last.take_if(|last| is_ready(*last)));
+        Ok(())
+    }
+}
+
+impl<P: Printer> Worker<P> {
+    #[inline]
+    fn print(&mut self, context: &Context, entry: &Entry, bytes: &[u8]) {
+        let Some(raw) = RawRecord::parse(bytes, context.codec.endian()) else { return };
+        if raw.kind != RecordType::SAMPLE {
+            return self.printer.record(context, entry.moment, &raw, &mut self.text);
+        }
+        if let Ok(sample) = &mut context.codec.sample(&raw) {
+            (sample.event, sample.period) = (entry.event as usize, entry.period);
+            self.printer.sample(context, entry.moment, sample, &mut self.text);
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! What every thread was called and what every process had mapped, at any moment.
+//!
+//! A moment is a time, or in a recording without times a position among the records. The timeline only
+//! grows, so what was looked up once stays true, and pipes can extend it batch by batch.
+
+mod binaries;
+mod side_band;
+mod spaces;
+
+pub(crate) use binaries::BinaryIndex;
+pub(crate) use side_band::SideBand;
+pub(crate) use spaces::{Mapping, Space};
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use perfscope_format::record::{Comm, Ksymbol, Mmap, Task as Fork, misc};
+use perfscope_format::{Codec, CpuMode, Metadata, RawRecord, Record};
+use rustc_hash::FxHashMap;
+
+use crate::interner::Interner;
+use crate::names::{BinaryKey, BinaryKind};
+use binaries::Binaries;
+use spaces::Spaces;
+
+/// A thread's name in the timeline's table. Equal names have equal indices.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct NameIndex(u32);
+
+/// A thread as it was at one moment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Task {
+    pub(crate) pid: i32,
+    pub(crate) tid: i32,
+    pub(crate) name: Option<NameIndex>,
+    pub(crate) user: Space,
+    /// While the kernel is still in `exec`, the user frames of a stack lie in the old program.
+    pub(crate) before_exec: Space,
+    /// The kernel's modules and generated code.
+    pub(crate) kernel: Space,
+    /// The moments at which all of this holds, as far as the timeline reaches.
+    pub(crate) valid: Range<u64>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Process {
+    space: Space,
+    before_exec: Space,
+}
+
+/// The values that something had, each from some moment on.
+#[derive(Default)]
+struct History<T>(Vec<(u64, T)>);
+
+impl<T: Copy + Default + PartialEq> History<T> {
+    fn latest(&self) -> T {
+        self.0.last().map(|&(_, value)| value).unwrap_or_default()
+    }
+
+    fn set(&mut self, moment: u64, value: T) {
+        match self.0.last_mut() {
+            Some(last) if last.0 >= moment || last.1 == value => last.1 = value,
+            _ => self.0.push((moment, value)),
+        }
+    }
+
+    /// The value at `moment`. Narrows `valid` to the moments that have the same.
+    fn at(&self, moment: u64, valid: &mut Range<u64>) -> T {
+        let next = self.0.partition_point(|&(since, _)| since <= moment);
+        let (since, value) = next.checked_sub(1).map(|index| self.0[index]).unwrap_or_default();
+        *valid =
+            valid.start.max(since)..valid.end.min(self.0.get(next).map_or(u64::MAX, |&(until, _)| until));
+        value
+    }
+}
+
+pub(crate) struct Timeline {
+    binaries: Binaries,
+    spaces: Spaces,
+    names: Interner<String>,
+    threads: FxHashMap<i32, History<Option<NameIndex>>>,
+    processes: FxHashMap<i32, History<Process>>,
+    kernel_image: Mapping,
+    kernel: History<Space>,
+}
+
+impl Timeline {
+    pub(crate) fn new(metadata: &Metadata) -> Self {
+        let mut binaries = Binaries::new(metadata);
+        let mut timeline = Self {
+            kernel_image: binaries.kernel_image(None),
+            binaries,
+            spaces: Spaces::default(),
+            names: Interner::default(),
+            threads: FxHashMap::default(),
+            processes: FxHashMap::default(),
+            kernel: History::default(),
+        };
+        timeline.name(0, 0, "swapper");
+        timeline
+    }
+
+    /// Takes in the build ids that a pipe has brought since.
+    pub(crate) fn learn_build_ids(&mut self, metadata: &Metadata) {
+        self.binaries.learn_build_ids(metadata);
+    }
+
+    /// Adds records that [`SideBand::release`] gave, and tells `mapped` which process mapped which code.
+    pub(crate) fn extend(
+        &mut self,
+        records: &SideBand,
+        codec: &Codec,
+        mut mapped: impl FnMut(i32, &BinaryKey),
+    ) {
+        records
+            .records(codec.endian())
+            .for_each(|(moment, raw)| self.apply(moment, &raw, codec, &mut mapped));
+    }
+
+    fn apply(
+        &mut self,
+        moment: u64,
+        raw: &RawRecord<'_>,
+        codec: &Codec,
+        mapped: &mut impl FnMut(i32, &BinaryKey),
+    ) {
+        match (codec.decode(raw), raw.cpu_mode()) {
+            (Ok(Record::Mmap(_)), CpuMode::GuestKernel | CpuMode::GuestUser) => {}
+            (Ok(Record::Mmap(mmap)), CpuMode::Kernel) => self.map_kernel(moment, &mmap),
+            (Ok(Record::Mmap(mmap)), _) => {
+                let mapping = self.binaries.user_mapping(&mmap, raw.misc);
+                if raw.misc & misc::MMAP_DATA == 0 {
+                    mapped(mmap.pid, self.binary(mapping.binary));
+                }
+                self.map(moment, mmap.pid, mapping);
+            }
+            (Ok(Record::Comm(comm)), _) => self.rename(moment, &comm, raw.misc),
+            (Ok(Record::Fork(fork)), _) => self.fork(moment, &fork, raw.misc),
+            (Ok(Record::Ksymbol(symbol)), _) => self.kernel_symbol(moment, &symbol),
+            _ => {}
+        }
+    }
+
+    /// A thread at a moment. One that the recording never described has no name and no mappings.
+    pub(crate) fn task(&self, pid: i32, tid: i32, moment: u64) -> Task {
+        let mut valid = 0..u64::MAX;
+        let name = self.threads.get(&tid).and_then(|names| names.at(moment, &mut valid));
+        let process =
+            self.processes.get(&pid).map(|process| process.at(moment, &mut valid)).unwrap_or_default();
+        let kernel = self.kernel.at(moment, &mut valid);
+        Task { pid, tid, name, user: process.space, before_exec: process.before_exec, kernel, valid }
+    }
+
+    /// A thread's name, or as in perf its id after a colon.
+    pub(crate) fn thread_name(&self, name: Option<NameIndex>, tid: i32) -> Cow<'_, str> {
+        name.map_or_else(|| format!(":{tid}").into(), |name| self.names[name.0].as_str().into())
+    }
+
+    #[inline]
+    pub(crate) fn user_mapping(&self, space: Space, address: u64) -> Option<&Mapping> {
+        self.spaces.find(space, address)
+    }
+
+    #[inline]
+    pub(crate) fn kernel_mapping(&self, space: Space, address: u64) -> Option<&Mapping> {
+        self.spaces.find(space, address).or(Some(&self.kernel_image).filter(|image| image.contains(address)))
+    }
+
+    #[inline]
+    pub(crate) fn binary(&self, index: BinaryIndex) -> &BinaryKey {
+        &self.binaries.keys[index.index()]
+    }
+
+    /// Whether a binary runs in the kernel.
+    pub(crate) fn is_kernel(&self, index: BinaryIndex) -> bool {
+        let kind = &self.binary(index).kind;
+        index == BinaryIndex::UNKNOWN_KERNEL
+            || matches!(
+                kind,
+                BinaryKind::Kernel { .. } | BinaryKind::Module { .. } | BinaryKind::KernelSymbol { .. }
+            )
+    }
+
+    fn map(&mut self, moment: u64, pid: i32, mapping: Mapping) {
+        let history = self.processes.entry(pid).or_default();
+        let process = history.latest();
+        history.set(moment, Process { space: self.spaces.with(process.space, mapping), ..process });
+    }
+
+    fn map_kernel(&mut self, moment: u64, mmap: &Mmap<'_>) {
+        if binaries::is_kernel_image(mmap) {
+            self.kernel_image = self.binaries.kernel_image(Some(mmap));
+        } else if matches!(mmap.path.0.first(), Some(b'/' | b'[')) {
+            let module = self.binaries.module(mmap);
+            self.kernel.set(moment, self.spaces.with(self.kernel.latest(), module));
+        }
+    }
+
+    fn kernel_symbol(&mut self, moment: u64, symbol: &Ksymbol<'_>) {
+        const UNREGISTER: u16 = 1;
+        let (start, size) = (symbol.address, symbol.length.into());
+        let end = start.saturating_add(size);
+        let space = if symbol.flags & UNREGISTER != 0 {
+            self.spaces.without(self.kernel.latest(), start, end)
+        } else {
+            let name = symbol.name.to_str().into_owned();
+            let key = BinaryKey {
+                path: name.clone(),
+                kind: BinaryKind::KernelSymbol { name, start, size },
+                ..BinaryKey::default()
+            };
+            self.spaces.with(
+                self.kernel.latest(),
+                Mapping { start, end, offset: start, binary: self.binaries.intern(key) },
+            )
+        };
+        self.kernel.set(moment, space);
+    }
+
+    fn rename(&mut self, moment: u64, comm: &Comm<'_>, flags: u16) {
+        self.name(moment, comm.tid, &comm.name.to_str());
+        if flags & misc::COMM_EXEC != 0 {
+            let history = self.processes.entry(comm.pid).or_default();
+            history.set(moment, Process { space: Space::EMPTY, before_exec: history.latest().space });
+        }
+    }
+
+    fn name(&mut self, moment: u64, tid: i32, name: &str) {
+        let name = NameIndex(self.names.intern(name.to_owned()));
+        self.threads.entry(tid).or_default().set(moment, Some(name));
+    }
+
+    fn fork(&mut self, moment: u64, fork: &Fork, flags: u16) {
+        let name = self.threads.get(&fork.parent_tid).and_then(History::latest);
+        self.threads.entry(fork.tid).or_default().set(moment, name);
+        if fork.pid == fork.tid && fork.pid != fork.parent_pid {
+            let parent = self.processes.get(&fork.parent_pid).filter(|_| flags & misc::FORK_EXEC == 0);
+            let space = parent.map(History::latest).unwrap_or_default().space;
+            self.processes
+                .entry(fork.pid)
+                .or_default()
+                .set(moment, Process { space, before_exec: Space::EMPTY });
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! How many samples have no name, and why.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::{Finding, percent};
+use crate::names::Problem;
+use crate::recording::Context;
+use crate::timeline::BinaryIndex;
+
+const CAUSES_SHOWN: usize = 3;
+
+/// The samples whose address was looked up, by binary.
+#[derive(Clone, Default)]
+pub(crate) struct Unresolved {
+    samples: u64,
+    /// For each binary that a frame lay in, its samples without a name.
+    nameless: Vec<Option<u64>>,
+}
+
+impl Unresolved {
+    #[inline]
+    pub(crate) fn count(&mut self, binary: BinaryIndex, has_name: bool, samples: u64) {
+        self.samples += samples;
+        if !has_name {
+            *self.nameless(binary) += samples;
+        }
+    }
+
+    /// Tells that names were looked up in `binary`, so that what is wrong with them matters.
+    pub(crate) fn note_binary(&mut self, binary: BinaryIndex) {
+        self.nameless(binary);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.samples += other.samples;
+        other.binaries().for_each(|(binary, samples)| *self.nameless(binary) += samples);
+    }
+
+    /// One finding for each kind of cause, the costliest first.
+    pub(crate) fn findings(&self, context: &Context) -> Vec<Finding> {
+        let mut kinds = BTreeMap::<_, BTreeMap<String, u64>>::new();
+        let problems = self
+            .binaries()
+            .filter_map(|(binary, samples)| Some((explain(context, binary, samples)?, samples)));
+        for ((kind, cause, remedy), samples) in
+            problems.chain(context.names.problem().map(|problem| (parts(problem), 0)))
+        {
+            *kinds.entry((kind, remedy)).or_default().entry(cause).or_default() += samples;
+        }
+        let mut findings: Vec<Finding> =
+            kinds.into_iter().map(|((kind, remedy), causes)| self.finding(kind, causes, &remedy)).collect();
+        findings.sort_by(|a, b| b.share.unwrap_or(0.0).total_cmp(&a.share.unwrap_or(0.0)));
+        findings
+    }
+
+    fn finding(&self, kind: &'static str, causes: BTreeMap<String, u64>, remedy: &str) -> Finding {
+        let samples: u64 = causes.values().sum();
+        let mut causes: Vec<(String, u64)> = causes.into_iter().collect();
+        causes.sort_by_key(|&(_, samples)| Reverse(samples));
+        let mut text =
+            causes.iter().take(CAUSES_SHOWN).map(|(cause, _)| cause.as_str()).collect::<Vec<_>>().join("; ");
+        if causes.len() > CAUSES_SHOWN {
+            text += &format!("; and {} more", causes.len() - CAUSES_SHOWN);
+        }
+        let mut letters = remedy.chars();
+        let remedy: String = letters
+            .next()
+            .map(|first| first.to_ascii_uppercase())
+            .into_iter()
+            .chain(letters)
+            .chain(['.'])
+            .collect();
+        if samples == 0 {
+            return Finding::new(
+                kind,
+                format!("Some frames have no name, or a doubtful one: {text}."),
+                remedy,
+            );
+        }
+        let share = samples as f64 / self.samples as f64;
+        Finding::new(
+            kind,
+            format!("{samples} samples ({}) are at unresolved addresses: {text}.", percent(share)),
+            remedy,
+        )
+        .with_share(share)
+    }
+
+    fn nameless(&mut self, binary: BinaryIndex) -> &mut u64 {
+        if binary.index() >= self.nameless.len() {
+            self.nameless.resize(binary.index() + 1, None);
+        }
+        self.nameless[binary.index()].get_or_insert(0)
+    }
+
+    fn binaries(&self) -> impl Iterator<Item = (BinaryIndex, u64)> {
+        (0..).zip(&self.nameless).filter_map(|(index, samples)| Some((BinaryIndex(index), (*samples)?)))
+    }
+}
+
+fn parts(problem: Problem) -> (&'static str, String, String) {
+    (problem.kind, problem.cause, problem.remedy)
+}
+
+fn explain(context: &Context, binary: BinaryIndex, nameless: u64) -> Option<(&'static str, String, String)> {
+    context.names_of(binary).problem().map(parts).or_else(|| {
+        let (kind, cause, remedy) = match binary {
+            _ if nameless == 0 => return None,
+            BinaryIndex::UNKNOWN | BinaryIndex::UNKNOWN_KERNEL => (
+                "unmapped_address",
+                "the recording has no mapping there".into(),
+                "if records were lost, record with larger rings (-m); a user-only hardware event also skids into the kernel, which :pp prevents",
+            ),
+            _ => ("no_symbol", format!("no symbol of {} covers them", context.timeline.binary(binary).path), "install the debug symbols, or build without stripping"),
+        };
+        Some((kind, cause, remedy.into()))
+    })
+}

@@ -1,0 +1,28 @@
+//! Sharing out work among workers that keep their own caches.
+
+use std::sync::{Mutex, PoisonError};
+use std::thread;
+
+/// Has the workers take `jobs` in order, each on a thread of its own, until one fails.
+///
+/// These are not rayon's threads, because a job may wait for an earlier one, and a rayon thread that waits
+/// can have that very job beneath it on its stack.
+pub(crate) fn share<W: Send, J, E: Send>(
+    workers: &mut [W],
+    jobs: impl ExactSizeIterator<Item = J> + Send,
+    work: impl Fn(&mut W, J) -> Result<(), E> + Sync,
+) -> Result<(), E> {
+    let needed = jobs.len().min(workers.len());
+    let Some((first, others)) = workers[..needed].split_first_mut() else { return Ok(()) };
+    let jobs = Mutex::new(jobs);
+    let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let run = |worker: &mut W| std::iter::from_fn(next).try_for_each(|job| work(worker, job));
+    thread::scope(|scope| {
+        let others: Vec<_> = others.iter_mut().map(|worker| scope.spawn(|| run(worker))).collect();
+        let join = |other: thread::ScopedJoinHandle<'_, _>| {
+            other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        let own = run(first);
+        others.into_iter().map(join).fold(own, Result::and)
+    })
+}

@@ -1,0 +1,171 @@
+//! The flags of every command that reads a recording.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use perfscope_analysis::export::folded;
+use perfscope_analysis::profile::Profile;
+use perfscope_analysis::trust::Trust;
+use perfscope_analysis::{Detail, Error, Recording};
+use perfscope_format::Reader;
+
+use super::filter::FilterArgs;
+use super::names::NameArgs;
+use crate::terminal::progress;
+
+/// Which recording to read.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct InputArgs {
+    /// The recording, or - for standard input [default: a pipe on standard input, else perf.data]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) input: Option<PathBuf>,
+    /// Read a file that belongs to someone else (always so: nothing in a recording is ever run)
+    #[arg(short, long)]
+    force: bool,
+    /// Fail if the input is damaged, instead of using what is intact
+    #[arg(long)]
+    pub(crate) strict: bool,
+}
+
+impl InputArgs {
+    pub(crate) fn path(&self) -> &Path {
+        let is_piped =
+            || standard_input().and_then(|file| file.metadata()).is_ok_and(|file| file.file_type().is_fifo());
+        // A pipe that a parent left open, as test runners and cron do, would never bring a recording.
+        let default = || {
+            Path::new(if is_piped() && (!Path::new("perf.data").exists() || brings_data()) {
+                "-"
+            } else {
+                "perf.data"
+            })
+        };
+        self.input.as_deref().unwrap_or_else(default)
+    }
+
+    /// The records, for a command that needs no names.
+    pub(crate) fn reader(&self) -> anyhow::Result<Reader> {
+        let path = self.path();
+        let reader =
+            if path == Path::new("-") { Reader::from_file(standard_input()?) } else { Reader::open(path) };
+        reader.map_err(|error| explain(path, error.into()))
+    }
+
+    pub(crate) fn recording(&self) -> anyhow::Result<Recording> {
+        match self.path() {
+            path if path == Path::new("-") => Ok(Recording::new(self.reader()?)),
+            path => Recording::open(path).map_err(|error| explain(path, error)),
+        }
+    }
+
+    /// Names the input in an error of the analysis.
+    pub(crate) fn blame(&self, error: Error) -> anyhow::Error {
+        match error {
+            Error::Write(_) | Error::Names(_) => error.into(),
+            _ => explain(self.path(), error),
+        }
+    }
+
+    /// Fails if `--strict` forbids going on with this input.
+    pub(crate) fn check(&self, trust: &Trust) -> anyhow::Result<()> {
+        ensure!(
+            !(self.strict && trust.is_damaged()),
+            "{} is damaged, and --strict was given\n{trust}",
+            self.path().display()
+        );
+        Ok(())
+    }
+
+    /// Ends a command: prints the trust summary, or fails as `--strict` asks.
+    pub(crate) fn conclude(&self, trust: &Trust) -> anyhow::Result<()> {
+        self.check(trust)?;
+        Ok(writeln!(io::stderr(), "{trust}")?)
+    }
+}
+
+/// Which samples of which recording, and how to name them.
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct SourceArgs {
+    #[command(flatten)]
+    pub(crate) input: InputArgs,
+    #[command(flatten)]
+    pub(crate) filter: FilterArgs,
+    #[command(flatten)]
+    pub(crate) names: NameArgs,
+}
+
+impl SourceArgs {
+    pub(crate) fn recording(&self) -> anyhow::Result<Recording> {
+        Ok(self.input.recording()?.with_names(self.names.options()).with_filter(self.filter.filter()))
+    }
+
+    /// Counts a recording that [`Self::recording`] gave.
+    pub(crate) fn count(&self, recording: Recording, detail: &Detail) -> anyhow::Result<Profile> {
+        let mut detail = detail.clone();
+        detail.inlines &= self.names.inlines();
+        detail.max_stack = detail.max_stack.min(self.names.max_stack());
+        let profile = progress::showing(recording.progress(), || recording.profile(&detail))
+            .map_err(|error| self.input.blame(error))?;
+        self.input.check(&profile.trust)?;
+        Ok(profile)
+    }
+
+    /// The profile of a recording, or of folded text.
+    pub(crate) fn profile(&self, detail: &Detail) -> anyhow::Result<Profile> {
+        match self.folded()? {
+            Some(profile) => Ok(profile),
+            None => self.count(self.recording()?, detail),
+        }
+    }
+
+    /// The profile of the input if that is folded text.
+    pub(crate) fn folded(&self) -> anyhow::Result<Option<Profile>> {
+        let path = self.input.path();
+        if !path.is_file() || !matches!(Reader::open(path), Err(perfscope_format::Error::NotARecording)) {
+            return Ok(None);
+        }
+        let profile = folded::read(BufReader::new(File::open(path)?)).with_context(|| {
+            format!("{} is not a recording (the bytes at offset 0 are not perf.data's signature), nor folded stacks", path.display())
+        })?;
+        ensure!(
+            self.filter.filter() == Default::default(),
+            "{} holds folded stacks, which cannot be filtered; filter when exporting them",
+            path.display()
+        );
+        Ok(Some(profile))
+    }
+}
+
+fn standard_input() -> io::Result<File> {
+    io::stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+/// Whether something arrives on standard input within the time that a recorder takes to start.
+fn brings_data() -> bool {
+    use rustix::event::{PollFd, PollFlags, Timespec, poll};
+    static ANSWER: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+    *ANSWER.get_or_init(|| {
+        let input = io::stdin();
+        let mut watched = [PollFd::new(&input, PollFlags::IN)];
+        poll(&mut watched, Some(&Timespec { tv_sec: 2, tv_nsec: 0 })).is_ok()
+            && watched[0].revents().contains(PollFlags::IN)
+    })
+}
+
+fn explain(path: &Path, error: Error) -> anyhow::Error {
+    let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
+    let remedy = match &error {
+        Error::Format(perfscope_format::Error::Io(error)) => match error.kind() {
+            io::ErrorKind::NotFound => "; make it with `perfscope record`, or name another with -i",
+            io::ErrorKind::PermissionDenied => {
+                "; a recording is private to whoever made it, so read it as that user or chown it"
+            }
+            _ => "",
+        },
+        _ => "",
+    };
+    anyhow!("{name}: {:#}{remedy}", anyhow::Error::from(error))
+}

@@ -1,0 +1,50 @@
+//! The flags that say how addresses get their names.
+
+use std::path::PathBuf;
+
+use perfscope_analysis::names::NameOptions;
+
+/// How addresses get their names.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Names")]
+pub(crate) struct NameArgs {
+    /// Look for the recorded binaries under this folder
+    #[arg(long, value_name = "FOLDER")]
+    symfs: Option<PathBuf>,
+    /// A copy of the recorded kernel's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    kallsyms: Option<PathBuf>,
+    /// The recorded kernel's ELF file
+    #[arg(short = 'k', long, value_name = "FILE")]
+    vmlinux: Option<PathBuf>,
+    /// Show inlined calls as frames (the default)
+    #[arg(long, overrides_with = "no_inline")]
+    inline: bool,
+    /// Leave inlined calls out
+    #[arg(long)]
+    no_inline: bool,
+    /// Show Rust and C++ names as in the source (the default)
+    #[arg(long, overrides_with = "no_demangle")]
+    demangle: bool,
+    /// Show names as the linker spells them
+    #[arg(long)]
+    no_demangle: bool,
+    /// Keep only this many frames of each stack, from the innermost
+    #[arg(long, value_name = "FRAMES")]
+    max_stack: Option<usize>,
+}
+
+impl NameArgs {
+    pub(crate) fn options(&self) -> NameOptions {
+        let (symfs, kallsyms, vmlinux) = (self.symfs.clone(), self.kallsyms.clone(), self.vmlinux.clone());
+        NameOptions { symfs, kallsyms, vmlinux, keep_mangled: self.no_demangle, ..NameOptions::default() }
+    }
+
+    pub(crate) fn inlines(&self) -> bool {
+        !self.no_inline
+    }
+
+    pub(crate) fn max_stack(&self) -> usize {
+        self.max_stack.unwrap_or(usize::MAX)
+    }
+}

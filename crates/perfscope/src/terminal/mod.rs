@@ -1,0 +1,3 @@
+//! What commands do differently when a person is watching.
+
+pub(crate) mod progress;
