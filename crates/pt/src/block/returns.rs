@@ -22,11 +22,6 @@ impl ReturnStack {
     }
 
     #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.depth == 0
-    }
-
-    #[inline]
     pub(crate) fn push(&mut self, node: NodeId) {
         self.push_first([node], 1);
     }
@@ -34,8 +29,8 @@ impl ReturnStack {
     /// Pushes the first `count` of `nodes`. Writing them all is cheaper than a branch on how many.
     #[inline]
     pub(crate) fn push_first<const N: usize>(&mut self, nodes: [NodeId; N], count: u8) {
-        for (index, node) in (0..).zip(nodes) {
-            self.ring[usize::from(self.top.wrapping_add(index))] = node;
+        for (index, &node) in nodes.iter().enumerate() {
+            self.ring[usize::from(self.top.wrapping_add(index as u8))] = node;
         }
         self.top = self.top.wrapping_add(count);
         self.depth = (self.depth + count).min(RETURN_STACK_DEPTH as u8);

@@ -79,10 +79,12 @@ impl Graph {
         }
     }
 
+    #[inline]
     pub(crate) fn len(&self) -> usize {
         self.nodes.len()
     }
 
+    #[inline]
     pub(crate) fn section_of(&self, node: &Node) -> u32 {
         self.areas[node.area as usize].section
     }

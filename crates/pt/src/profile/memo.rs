@@ -1,5 +1,7 @@
 //! What a packet does from a given node, worked out once.
 
+use std::mem;
+
 use crate::block::{LoopGuard, ReturnStack};
 use crate::code::{Graph, NodeId};
 use crate::{Image, Kind, Outcomes};
@@ -12,61 +14,53 @@ pub(super) const TARGET: Input = 0;
 const SPENT: Input = 1;
 
 const MOST_CALLS: usize = 3;
-/// The number of steps above which the table starts afresh with the next piece. It bounds memory.
-const MOST_STEPS: usize = 1 << 19;
+/// The sizes above which the table starts afresh with the next piece. They bound memory.
+const MOST_STEPS: usize = (1 << 19) - 1;
+const MOST_TRAIL_WORDS: usize = 1 << 24;
 const FIRST_SLOTS: usize = 1 << 12;
 /// A node that `Step::key` has no room for.
 const TOO_MANY_NODES: NodeId = (1 << 25) - 1;
 
+/// What is left to do once a step's nodes have run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum End {
-    /// The packet is used up, at `next`.
-    Done,
-    /// There is no room for more calls: go on from `next` with `rest`.
-    More,
-    /// An outcome was a return from an earlier step's call: go on from there with `rest`.
+enum Then {
+    Nothing,
+    /// Push its calls, and go on with the rest of the packet, if there was no room for more.
+    Call,
+    /// An outcome was a return from an earlier step's call: go on from there with the rest.
     Return,
     /// The TIP was such a return.
-    UncompressedReturn,
+    DropCall,
     /// Only the decoder can tell. Nothing is counted.
-    Unusual,
+    GiveUp,
 }
 
+/// What one input does from one node. It is small, because waiting for it is most of the time.
 #[derive(Clone, Copy, Debug)]
-#[repr(align(32))]
+#[repr(align(16))]
 struct Step {
     /// The node and the input; `u32::MAX` in a free slot.
     key: u32,
     next: NodeId,
-    uses: u32,
-    /// Where its nodes start in [`Memo::trails`].
+    /// Where its calls and nodes start in [`Memo::trails`].
     trail: u32,
-    /// The return addresses of the calls that are still open at its end.
-    calls: [NodeId; MOST_CALLS],
-    call_count: u8,
+    /// It is 0 unless the step is listed in [`Memo::used`], and is collected when it turns negative.
+    uses: i16,
     rest: Input,
-    end: End,
+    then: Then,
 }
 
-const FREE: Step = Step {
-    key: u32::MAX,
-    next: 0,
-    uses: 0,
-    trail: 0,
-    calls: [0; MOST_CALLS],
-    call_count: 0,
-    rest: SPENT,
-    end: End::Unusual,
-};
+const FREE: Step = Step { key: u32::MAX, next: 0, trail: 0, uses: 0, rest: SPENT, then: Then::GiveUp };
 
-/// A hash table of steps with linear probing, at most half full.
+/// The words of a trail before its nodes: the open calls' return addresses, their number, the nodes' number.
+const TRAIL_HEAD: usize = MOST_CALLS + 2;
+
+/// A hash table of steps, at most a quarter full.
 #[derive(Debug)]
 pub(super) struct Memo {
     slots: Vec<Step>,
     filled: usize,
-    /// For each step, the number of nodes that it runs and then those nodes.
-    trails: Vec<NodeId>,
-    /// The slots whose `uses` is not 0.
+    trails: Vec<u32>,
     used: Vec<u32>,
     /// Runs by node that have been taken out of the steps, and the nodes that have any.
     runs: Vec<u64>,
@@ -86,7 +80,7 @@ impl Memo {
     }
 
     pub(super) fn is_full(&self) -> bool {
-        self.filled > MOST_STEPS
+        self.filled > MOST_STEPS || self.trails.len() > MOST_TRAIL_WORDS
     }
 
     /// Runs a packet from `at`, and moves `at` past the outcomes. Fails with the part that is left to the decoder.
@@ -100,53 +94,48 @@ impl Memo {
         image: &mut impl Image,
     ) -> Result<(), Input> {
         loop {
-            let key = *at << 7 | u32::from(input);
-            let mut slot = self.home(key);
-            // `uses` is 0 until the step is listed in `used`, and must not wrap.
-            if self.slots[slot].key != key || self.slots[slot].uses as i32 <= 0 {
+            let mut slot = self.probe(*at, input);
+            if self.slots[slot].uses <= 0 {
                 slot = self.prepare(*at, input, graph, image).ok_or(input)?;
             }
             let step = &mut self.slots[slot];
-            if step.end == End::Return && returns.is_empty() {
-                return Err(input);
+            if step.then == Then::Nothing {
+                (*at, step.uses) = (step.next, step.uses.wrapping_add(1));
+                return Ok(());
+            } else if step.then == Then::Call {
+                let head = self.trails[step.trail as usize..].first_chunk().ok_or(input)?;
+                let &[calls @ .., count]: &[u32; MOST_CALLS + 1] = head;
+                returns.push_first(calls, count as u8);
+                *at = step.next;
+            } else if step.then == Then::Return {
+                *at = returns.pop().ok_or(input)?;
+            } else {
+                returns.pop();
             }
-            step.uses += 1;
-            returns.push_first(step.calls, step.call_count);
-            *at = step.next;
-            match step.end {
-                End::Done => return Ok(()),
-                End::More | End::Unusual => {}
-                End::UncompressedReturn => {
-                    returns.pop();
-                    return Ok(());
-                }
-                End::Return => {
-                    *at = returns.pop().unwrap_or_default();
-                    if step.rest == SPENT {
-                        return Ok(());
-                    }
-                }
+            step.uses = step.uses.wrapping_add(1);
+            if step.rest == SPENT {
+                return Ok(());
             }
             input = step.rest;
         }
     }
 
+    /// The slot of a step, or the free one where it belongs.
+    ///
+    /// Nodes are numbered as they are met, so the first try keeps code that runs together on the same
+    /// pages. Later ones are scattered, for the nodes that have many steps.
     #[inline(always)]
-    fn home(&self, key: u32) -> usize {
-        (u64::from(key).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & (self.slots.len() - 1)
-    }
-
-    #[inline]
-    fn probe(&self, key: u32) -> usize {
-        let mut slot = self.home(key);
+    fn probe(&self, from: NodeId, input: Input) -> usize {
+        let (key, mask) = (from << 7 | u32::from(input), self.slots.len() - 1);
+        let mut slot = (from as usize * 5 + usize::from(input)) & mask;
         while self.slots[slot].key != key && self.slots[slot].key != FREE.key {
-            slot = (slot + 1) & (self.slots.len() - 1);
+            slot = (slot + (key.wrapping_mul(0x9e37_79b9) >> 8 | 1) as usize) & mask;
         }
         slot
     }
 
-    /// The slot of a step that is ready to be counted, unless the step is unusual.
-    #[inline(never)]
+    /// The slot of a step that is ready to be counted, unless it is one for the decoder.
+    #[cold]
     fn prepare(
         &mut self,
         from: NodeId,
@@ -154,125 +143,123 @@ impl Memo {
         graph: &mut Graph,
         image: &mut impl Image,
     ) -> Option<usize> {
-        if graph.len() >= TOO_MANY_NODES as usize {
-            return None;
-        }
-        let key = from << 7 | u32::from(input);
-        let mut slot = self.probe(key);
-        if self.slots[slot].key != key {
-            if 2 * self.filled >= self.slots.len() {
-                self.grow();
-                slot = self.probe(key);
+        let mut slot = self.probe(from, input);
+        if self.slots[slot].key == FREE.key {
+            if graph.len() >= TOO_MANY_NODES as usize || self.is_full() {
+                return None;
             }
-            let trail = self.trails.len();
-            self.trails.push(0);
-            let step = work_out(from, input, graph, image, &mut self.trails).unwrap_or_else(|| {
-                self.trails.truncate(trail + 1);
-                FREE
-            });
-            self.trails[trail] = (self.trails.len() - trail - 1) as u32;
-            self.slots[slot] = Step { key, trail: trail as u32, ..step };
             self.filled += 1;
+            if 4 * self.filled > self.slots.len() {
+                self.grow();
+                slot = self.probe(from, input);
+            }
+            let step = work_out(from, input, graph, image, &mut self.trails).unwrap_or(FREE);
+            self.slots[slot] = Step { key: from << 7 | u32::from(input), ..step };
         }
-        if self.slots[slot].end == End::Unusual {
-            return None;
-        }
-        if (self.slots[slot].uses as i32) < 0 {
-            self.collect();
-        }
-        if self.slots[slot].uses == 0 {
-            self.used.push(slot as u32);
+        match self.slots[slot] {
+            Step { then: Then::GiveUp, .. } => return None,
+            Step { uses: 0, .. } => self.used.push(slot as u32),
+            _ => self.collect(slot),
         }
         Some(slot)
     }
 
     fn grow(&mut self) {
-        self.collect();
+        self.used.clear();
         let larger = vec![FREE; 2 * self.slots.len()];
-        for step in std::mem::replace(&mut self.slots, larger) {
-            if step.key != FREE.key {
-                let slot = self.probe(step.key);
-                self.slots[slot] = step;
-            }
+        for step in mem::replace(&mut self.slots, larger).into_iter().filter(|step| step.key != FREE.key) {
+            let slot = self.probe(step.key >> 7, step.key as Input & 0x7f);
+            self.slots[slot] = step;
+            self.used.extend((step.uses != 0).then_some(slot as u32));
         }
     }
 
-    /// Moves the uses of steps to the nodes that they run.
-    fn collect(&mut self) {
-        for slot in self.used.drain(..) {
-            let step = &mut self.slots[slot as usize];
-            let uses = u64::from(std::mem::take(&mut step.uses));
-            let trail = &self.trails[step.trail as usize..];
-            for &node in trail[1..=trail[0] as usize].iter().filter(|_| uses > 0) {
-                if self.runs.len() <= node as usize {
-                    self.runs.resize(node as usize + 1, 0);
-                }
-                if self.runs[node as usize] == 0 {
-                    self.nodes_run.push(node);
-                }
-                self.runs[node as usize] += uses;
+    /// Moves the uses of a step to the nodes that it runs.
+    fn collect(&mut self, slot: usize) {
+        let step = &mut self.slots[slot];
+        let uses = u64::from(mem::take(&mut step.uses) as u16);
+        let (head, nodes) = self.trails[step.trail as usize..].split_at(TRAIL_HEAD);
+        for &node in nodes[..head[TRAIL_HEAD - 1] as usize].iter().filter(|_| uses > 0) {
+            if self.runs.len() <= node as usize {
+                self.runs.resize(node as usize + 1, 0);
             }
+            if self.runs[node as usize] == 0 {
+                self.nodes_run.push(node);
+            }
+            self.runs[node as usize] += uses;
         }
     }
 
     /// Gives how often each node ran since the last time.
     pub(super) fn drain(&mut self, mut each: impl FnMut(NodeId, u64)) {
-        self.collect();
+        while let Some(slot) = self.used.pop() {
+            self.collect(slot as usize);
+        }
         for node in self.nodes_run.drain(..) {
-            each(node, std::mem::take(&mut self.runs[node as usize]));
+            each(node, mem::take(&mut self.runs[node as usize]));
         }
     }
 }
 
-/// Walks from `at` as far as `input` leads, and appends the nodes to `trail`. `None` if it is unusual.
+/// Walks from `at` as far as `input` leads, and appends the trail. `None` if it is one for the decoder.
 fn work_out(
     mut at: NodeId,
     input: Input,
     graph: &mut Graph,
     image: &mut impl Image,
-    trail: &mut Vec<NodeId>,
+    trails: &mut Vec<u32>,
 ) -> Option<Step> {
+    let trail = trails.len();
+    trails.extend([0; TRAIL_HEAD]);
     let mut outcomes = Outcomes::from_marked(input.max(SPENT).into());
-    let mut guard = LoopGuard::new(at);
-    let mut step = FREE;
-    step.end = loop {
-        if input != TARGET && outcomes.len() == 0 {
-            break End::Done;
-        }
+    let mut awaits_target = input == TARGET;
+    let (mut calls, mut call_count) = ([0; MOST_CALLS], 0);
+    let (mut guard, mut then) = (LoopGuard::new(at), Then::Nothing);
+    while awaits_target || outcomes.len() > 0 {
         // What lies outside the section depends on the address space, which a step must not.
         let node = (graph[at].is_read() || graph.is_inside(at)).then(|| graph.read(at, image).ok())??;
         if node.pushes {
-            if usize::from(step.call_count) == MOST_CALLS {
+            if call_count == MOST_CALLS {
                 // Steps that only go round a ring of calls would never end.
                 reaches_packet(at, graph, image)?;
-                break End::More;
+                break;
             }
-            step.calls[usize::from(step.call_count)] = node.next;
-            step.call_count += 1;
+            calls[call_count] = node.next;
+            call_count += 1;
         }
-        trail.push(at);
+        trails.push(at);
         if !node.kind.needs_packet() {
             at = node.taken;
             guard.visit(at).ok()?;
             continue;
         }
-        at = match (node.kind, outcomes.next()) {
-            (Kind::Conditional, Some(taken)) => [node.next, node.taken][usize::from(taken)],
-            (Kind::Return, Some(true)) if step.call_count == 0 => break End::Return,
-            (Kind::Return, None) if step.call_count == 0 => break End::UncompressedReturn,
-            (Kind::Return, outcome @ (Some(true) | None)) => {
-                step.call_count -= 1;
-                if outcome.is_none() {
-                    break End::Done;
-                }
-                step.calls[usize::from(step.call_count)]
+        awaits_target = false;
+        match (node.kind, outcomes.next()) {
+            (Kind::Conditional, Some(taken)) => at = if taken { node.taken } else { node.next },
+            (Kind::Return, Some(true) | None) if call_count > 0 => {
+                call_count -= 1;
+                at = calls[call_count];
             }
+            (Kind::Return, Some(true)) => {
+                then = Then::Return;
+                break;
+            }
+            (Kind::Return, None) => then = Then::DropCall,
             (Kind::Conditional, None) | (_, Some(_)) => return None,
-            (_, None) => break End::Done,
-        };
+            (_, None) => {}
+        }
         guard = LoopGuard::new(at);
-    };
-    Some(Step { next: at, rest: if input == TARGET { TARGET } else { outcomes.marked() as Input }, ..step })
+    }
+    let node_count = (trails.len() - trail - TRAIL_HEAD) as u32;
+    trails[trail..][..MOST_CALLS].copy_from_slice(&calls);
+    trails[trail..][MOST_CALLS..TRAIL_HEAD].copy_from_slice(&[call_count as u32, node_count]);
+    Some(Step {
+        next: at,
+        trail: trail as u32,
+        rest: if awaits_target { TARGET } else { outcomes.marked() as Input },
+        then: if call_count > 0 { Then::Call } else { then },
+        ..FREE
+    })
 }
 
 fn reaches_packet(mut at: NodeId, graph: &mut Graph, image: &mut impl Image) -> Option<()> {
