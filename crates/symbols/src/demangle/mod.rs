@@ -1,5 +1,7 @@
 //! Rust and C++ names as people write them.
 
+mod cpp;
+
 use std::borrow::Cow;
 
 /// Demangles a Rust or C++ name, leaving out parameters and hashes as perf does. A suffix such as `@plt`
@@ -13,15 +15,11 @@ pub fn demangle(raw: &str) -> Cow<'_, str> {
         return raw.into();
     }
     let (name, suffix) = raw.split_at(raw.find('@').unwrap_or(raw.len()));
-    rust(name).or_else(|| cpp(name)).map_or(raw.into(), |name| (name + suffix).into())
+    rust(name).or_else(|| cpp::demangle(name)).map_or(raw.into(), |name| (name + suffix).into())
 }
 
+/// Rust's legacy names are valid C++ names too, and only the hash at their end tells them apart.
 fn rust(name: &str) -> Option<String> {
-    rustc_demangle::try_demangle(name).ok().map(|name| format!("{name:#}"))
-}
-
-fn cpp(name: &str) -> Option<String> {
-    let name = name.split('.').next()?;
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    cpp_demangle::Symbol::new(name).ok()?.demangle_with_options(&options).ok()
+    let is_rust = name.starts_with("_R") || name.contains("17h") || name.contains('$');
+    rustc_demangle::try_demangle(name).ok().filter(|_| is_rust).map(|name| format!("{name:#}"))
 }
