@@ -58,14 +58,21 @@ impl MappedFile {
         })
     }
 
+    /// What any write changes: the size, and the modification time in seconds and nanoseconds.
+    pub(super) fn version(&self) -> [u64; 3] {
+        version(&self.status)
+    }
+
     /// Whether the mapped bytes have been written over. A file that was deleted or replaced keeps its own.
     pub(super) fn was_rewritten(&self) -> bool {
         let identity = |status: &Metadata| (status.dev(), status.ino());
-        let version = |status: &Metadata| (status.len(), status.mtime(), status.mtime_nsec());
-        let differs =
-            |now| identity(&now) == identity(&self.status) && version(&now) != version(&self.status);
+        let differs = |now| identity(&now) == identity(&self.status) && version(&now) != self.version();
         self.mapping.has_shrunk() || fs::metadata(&self.path).is_ok_and(differs)
     }
+}
+
+fn version(status: &Metadata) -> [u64; 3] {
+    [status.len(), status.mtime() as u64, status.mtime_nsec() as u64]
 }
 
 /// An ELF file, and where it came from.

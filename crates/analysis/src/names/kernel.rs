@@ -19,10 +19,21 @@ const MODULE_SLACK: u64 = 0x1000;
 type Loaded = Result<Arc<Kallsyms>, Problem>;
 
 /// The lists that the kernel and its modules share.
-#[derive(Default)]
 pub(super) struct KernelLists {
+    /// Where the running kernel's /proc and /sys are; tests make up their own.
+    machine: PathBuf,
     /// The one given as an option, or else the running kernel's.
     main: OnceLock<Loaded>,
+}
+
+impl KernelLists {
+    pub(super) fn on(machine: &Path) -> Self {
+        Self { machine: machine.into(), main: OnceLock::new() }
+    }
+
+    fn running_build_id(&self, notes: &str) -> Option<Vec<u8>> {
+        build_id_in_notes(&file::one_at_a_time(|| fs::read(under(&self.machine, notes))).ok()?)
+    }
 }
 
 /// The symbols of the kernel or of one module, where they were in the recorded boot.
@@ -99,7 +110,7 @@ pub(super) fn module_symbols(
 ) -> Result<KernelSymbols, Problem> {
     let name = module_name(&key.path);
     let list = main_list(context, &context.origin.kernel_build_id)?;
-    let loaded = running_build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id"));
+    let loaded = context.kernel.running_build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id"));
     let loaded = loaded.filter(|_| context.options.kallsyms.is_none() && !key.build_id.is_empty());
     if loaded.is_some_and(|loaded| !same_build(&key.build_id, &loaded)) {
         return Err(Problem::changed(&key.path, "another build id"));
@@ -136,15 +147,18 @@ pub(super) fn module_image(context: &Context, key: &BinaryKey, base: u64) -> Res
 }
 
 fn main_list(context: &Context, build_id: &[u8]) -> Loaded {
-    let is_running = || match running_build_id("/sys/kernel/notes").filter(|_| !build_id.is_empty()) {
-        Some(running) => same_build(build_id, &running),
-        None => context.origin.may_be_this_kernel(),
-    };
+    let is_running =
+        || match context.kernel.running_build_id("/sys/kernel/notes").filter(|_| !build_id.is_empty()) {
+            Some(running) => same_build(build_id, &running),
+            None => context.origin.may_be_this_kernel(),
+        };
     match &context.options.kallsyms {
         None if !is_running() => Err(Problem::other_kernel("the running kernel")),
-        given => {
-            context.kernel.main.get_or_init(|| read(given.as_deref().unwrap_or(Path::new(LIVE)))).clone()
-        }
+        given => context
+            .kernel
+            .main
+            .get_or_init(|| read(given.as_deref().unwrap_or(&under(&context.kernel.machine, LIVE))))
+            .clone(),
     }
 }
 
@@ -187,10 +201,6 @@ fn build_id<'a>(context: &'a Context, key: &'a BinaryKey) -> &'a [u8] {
 
 fn is_guest(key: &BinaryKey) -> bool {
     key.path.starts_with("[guest")
-}
-
-fn running_build_id(notes: &str) -> Option<Vec<u8>> {
-    build_id_in_notes(&file::one_at_a_time(|| fs::read(notes)).ok()?)
 }
 
 /// `[nf_nat]` and `/lib/modules/…/nf-nat.ko.xz` are both `nf_nat`.

@@ -88,6 +88,9 @@ fn verify(context: &Context, key: &BinaryKey, found: &ElfFile) -> Result<(), Pro
     }
     // A copy has another inode and other times, and the user vouches for it.
     let Some(file) = found.file.as_ref().filter(|_| context.options.symfs.is_none()) else { return Ok(()) };
+    if let Some(stored) = context.embedded(key).filter(|stored| !stored.version.is_empty()) {
+        return if stored.version == file.version() { Ok(()) } else { changed("another size or time") };
+    }
     // Device numbers are not compared: on overlays and btrfs, stat and MMAP2 give different ones.
     let seconds = match key.inode.filter(|&(_, _, inode, _)| inode != 0) {
         Some((_, _, inode, _)) if inode == file.status.ino() => {

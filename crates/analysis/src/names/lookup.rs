@@ -42,12 +42,7 @@ impl BinaryNames {
         let is_overridden = matches!(key.kind, BinaryKind::Kernel { .. } | BinaryKind::Module { .. })
             && (context.options.kallsyms.is_some() || context.options.vmlinux.is_some());
         Self {
-            embedded: context
-                .embedded
-                .as_ref()
-                .ok()
-                .filter(|_| !is_overridden)
-                .and_then(|names| names.of(&key)),
+            embedded: context.embedded(&key).filter(|_| !is_overridden),
             key,
             context,
             image: OnceLock::new(),

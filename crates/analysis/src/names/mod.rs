@@ -14,6 +14,8 @@ mod mapping;
 mod origin;
 mod problem;
 mod processes;
+#[cfg(test)]
+mod tests;
 
 pub use binary::{BinaryKey, BinaryKind};
 pub use embedded::{EmbeddedNames, Location};
@@ -30,6 +32,7 @@ use std::time::SystemTime;
 use perfscope_format::Metadata;
 use rustc_hash::FxHashMap;
 
+use self::embedded::EmbeddedBinary;
 use self::kernel::KernelLists;
 use self::origin::Origin;
 use self::processes::Processes;
@@ -72,6 +75,10 @@ struct Context {
 }
 
 impl Context {
+    fn embedded(&self, key: &BinaryKey) -> Option<Arc<EmbeddedBinary>> {
+        self.embedded.as_ref().ok()?.of(key)
+    }
+
     /// The folder that recorded paths start from.
     fn root(&self) -> &Path {
         self.options.symfs.as_deref().unwrap_or(Path::new("/"))
@@ -87,6 +94,10 @@ pub struct Names {
 impl Names {
     /// Prepares to name the addresses of the recording that `metadata` describes.
     pub fn new(metadata: &Metadata, options: NameOptions) -> Result<Self, Error> {
+        Self::on(Path::new("/"), metadata, options)
+    }
+
+    fn on(machine: &Path, metadata: &Metadata, options: NameOptions) -> Result<Self, Error> {
         let check = |flag, path: &Option<PathBuf>, wanted, test: fn(&Path) -> io::Result<()>| match path {
             Some(path) => test(path).map_err(|cause| Error { flag, path: path.clone(), cause, wanted }),
             None => Ok(()),
@@ -103,7 +114,7 @@ impl Names {
         let context = Context {
             origin: Origin::of(metadata, options.recorded_at),
             embedded: EmbeddedNames::read(metadata),
-            kernel: KernelLists::default(),
+            kernel: KernelLists::on(machine),
             processes: Processes::default(),
             options,
         };

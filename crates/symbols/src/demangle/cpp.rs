@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use cpp_demangle::{DemangleOptions, Symbol};
 
 /// Substitutions let a short name expand without bound.
 const LONGEST_NAME: usize = 1 << 18;
-
-/// Deep enough for heavy templates, and shallow enough for a worker thread's stack.
-const DEEPEST_NESTING: u32 = 192;
 
 const LITERALS: [(&str, &str); 5] = [
     ("(unsigned int)", "u"),
@@ -34,25 +31,30 @@ pub(super) fn demangle(name: &str) -> Option<String> {
 }
 
 fn expand(name: &str) -> Option<String> {
-    let symbol = Symbol::new_with_options(name, &ParseOptions::default().recursion_limit(DEEPEST_NESTING)).ok()?;
-    let options = DemangleOptions::new().recursion_limit(DEEPEST_NESTING);
+    let symbol = Symbol::new(name).ok()?;
+    let options = DemangleOptions::new();
     // Thunks and other special names keep the signature of the function that they stand for.
     let is_special = name.starts_with("_ZT") || name.starts_with("_ZG");
     let options = if is_special { options } else { options.no_params().no_return_type() };
     let mut text = Bounded(String::new());
-    symbol.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    // A method's qualifiers are part of its signature.
+    for qualifier in [" &&", " &", " volatile", " const"].into_iter().filter(|_| !is_special) {
+        text.0.truncate(text.0.strip_suffix(qualifier).unwrap_or(&text.0).len());
+    }
+    Some(text.0)
 }
 
 fn respell(mut text: String) -> String {
-    // A method's reference qualifier is part of its signature.
-    text.truncate(text.strip_suffix(" &&").or(text.strip_suffix(" &")).unwrap_or(&text).len());
     if !text.contains('<') {
         return text;
     }
     for (cast, suffix) in LITERALS {
         rewrite(&mut text, cast, |rest| {
             let length = rest.find(|next: char| !next.is_ascii_digit() && next != '-').unwrap_or(rest.len());
-            rest[..length].ends_with(|last| last != '-').then(|| (format!("{}{suffix}", &rest[..length]), length))
+            rest[..length]
+                .ends_with(|last| last != '-')
+                .then(|| (format!("{}{suffix}", &rest[..length]), length))
         });
     }
     for (long, short) in STREAMS {

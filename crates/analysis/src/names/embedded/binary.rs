@@ -15,6 +15,8 @@ const KERNEL: u32 = 4;
 #[derive(Debug, Default, PartialEq)]
 pub(in crate::names) struct EmbeddedBinary {
     identity: Identity,
+    /// For a file without a build id, its size and modification time; otherwise empty.
+    pub(in crate::names) version: Vec<u64>,
     pub(in crate::names) why_missing: Option<Problem>,
     pub(in crate::names) doubt: Option<Problem>,
     texts: Vec<String>,
@@ -59,7 +61,7 @@ struct Place {
     frame: u32,
 }
 
-encode_fields!(EmbeddedBinary: identity, why_missing, doubt, texts, symbols, frames, places);
+encode_fields!(EmbeddedBinary: identity, version, why_missing, doubt, texts, symbols, frames, places);
 encode_fields!(Identity: kind, path, build_id, inode);
 encode_fields!(StoredSymbol: start, size, name);
 encode_fields!(Frame: function, file, line, caller);

@@ -12,7 +12,7 @@ use perfscope_symbols::{SourceFrame, Symbol};
 use rayon::prelude::*;
 
 use self::codec::{Decoder, Encode};
-use super::{BinaryKey, Names, Problem};
+use super::{BinaryKey, BinaryKind, Names, Problem};
 
 const NAME: &str = "names";
 const VERSION: u32 = 1;
@@ -54,6 +54,10 @@ impl EmbeddedNames {
             let is_complete = locations.iter().all(|location| location.symbol.is_some());
             let is_void = names.was_rewritten();
             let mut binary = EmbeddedBinary::new(key, locations.into_iter().filter(|_| !is_void))?;
+            let file = names.image().ok().and_then(|image| image.file.file.as_ref());
+            if let Some(file) = file.filter(|_| key.kind == BinaryKind::File && key.build_id.is_empty()) {
+                binary.version = file.version().into();
+            }
             if is_void {
                 binary.why_missing = names.problem();
             } else {

@@ -1,0 +1,76 @@
+use perfscope_symbols::{Bytes, JitCode, Symbol};
+use proptest::prelude::*;
+
+#[test]
+fn a_map_takes_both_spellings_and_the_latest_entry() {
+    let map =
+        b"1000 20 JS:~old a.js:1\njunk\n0x0000000000002000 0x10 void A.run(int)\r\n1010 20 JS:*new a.js:1";
+    let code = JitCode::parse(map, &[]);
+    assert_eq!(code.find(0x2004), Some(Symbol { name: "void A.run(int)", start: 0x2000, size: 0x10 }));
+    assert_eq!(code.find(0x1004).unwrap().name, "JS:~old a.js:1");
+    assert_eq!(code.find(0x1014).unwrap().name, "JS:*new a.js:1");
+    assert_eq!([0x1004, 0x1014, 0x1024].map(|address| code.is_reused(address)), [false, true, false]);
+    assert_eq!(code.find(0x2010), None);
+}
+
+/// A function with two lines, which is loaded at 0x1000 and then moved to 0x5000.
+fn dump(big_endian: bool, line_shift: u64) -> Vec<u8> {
+    let half = |value: u32| if big_endian { value.to_be_bytes() } else { value.to_le_bytes() }.to_vec();
+    let word = |value: u64| if big_endian { value.to_be_bytes() } else { value.to_le_bytes() }.to_vec();
+    let record = |kind, body: &[Vec<u8>]| {
+        [half(kind), half(body.concat().len() as u32 + 16), word(0), body.concat()].concat()
+    };
+    let line = |address, line, file: &[u8]| {
+        [word(address + line_shift), half(line), half(0), file.to_vec()].concat()
+    };
+    [
+        [half(0x4a69_5444), half(1), half(40), vec![0; 28]].concat(),
+        record(2, &[word(0x1000), word(2), line(0x1000, 7, b"a.js\0"), line(0x1002, 9, b"\xff\0")]),
+        record(
+            0,
+            &[word(0), word(0x1000), word(0x1000), word(4), word(77), b"fib\0".to_vec(), vec![1, 2, 3, 4]],
+        ),
+        record(99, &[word(0)]),
+        record(1, &[word(0), word(0x5000), word(0x1000), word(0x5000), word(4), word(77)]),
+    ]
+    .concat()
+}
+
+#[test]
+fn a_dump_gives_names_lines_and_code_before_and_after_a_move() {
+    for (big_endian, line_shift) in [(false, 0), (true, 0), (false, 0x40)] {
+        let code = JitCode::parse(b"", &[Bytes::new(dump(big_endian, line_shift))]);
+        for start in [0x1000, 0x5000] {
+            assert_eq!(code.find(start + 3), Some(Symbol { name: "fib", start, size: 4 }));
+            assert_eq!(code.code(start + 1), Some(&[2, 3, 4][..]));
+            let lines = [1, 2].map(|distance| code.frame(start + distance).unwrap());
+            assert_eq!(
+                lines.map(|frame| format!("{}:{}", frame.file.unwrap(), frame.line)),
+                ["a.js:7", "a.js:9"]
+            );
+        }
+        assert_eq!(code.damage(), None);
+    }
+}
+
+#[test]
+fn a_dump_that_is_still_being_written_gives_its_whole_records() {
+    let mut bytes = dump(false, 0);
+    bytes.pop();
+    let code = JitCode::parse(b"", &[Bytes::new(bytes), Bytes::new(*b"no dump at all")]);
+    assert!(code.find(0x1000).is_some() && code.find(0x5000).is_none());
+    assert_eq!(code.damage().unwrap().to_string(), "not a jitdump file");
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(500))]
+
+    #[test]
+    fn a_damaged_dump_names_only_what_it_covers(at: prop::sample::Index, value: u8) {
+        let mut bytes = dump(false, 0);
+        *at.get_mut(&mut bytes) = value;
+        let code = JitCode::parse(b"", &[Bytes::new(bytes)]);
+        let (_, _) = (code.frame(0x1002), code.code(0x1002));
+        prop_assert!(code.find(0x1002).is_none_or(|symbol| 0x1002 - symbol.start < symbol.size));
+    }
+}
