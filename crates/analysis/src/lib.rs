@@ -18,5 +18,5 @@ mod workers;
 
 pub use error::Error;
 pub use filter::{Filter, Times};
-pub use fold::{Detail, TimeDetail};
+pub use fold::{Detail, TimeDetail, branches};
 pub use recording::{Census, EventCensus, Progress, Recording};

@@ -102,11 +102,9 @@ impl Counter {
         sample: &Sample<'_>,
         samples: u64,
     ) {
-        if self.resolver.enter(&context.timeline, sample.pid, sample.tid, moment) {
-            self.thread = self.identify_thread(context, detail);
-        }
+        let thread = self.enter(context, detail, moment, sample);
         let (event, weight) = (sample.event as u32, Weight { samples, period: sample.period });
-        let Some(thread) = self.thread else { return self.left_out.entry(event).or_default().add(weight) };
+        let Some(thread) = thread else { return self.left_out.entry(event).or_default().add(weight) };
 
         let time = match detail.time {
             TimeDetail::Slices(length) => sample.time - sample.time % length.max(1),
@@ -124,6 +122,21 @@ impl Counter {
             TimeDetail::Exact => self.singles.push((sample.time, key, weight)),
             _ => self.counts.entry(key).or_default().add(weight),
         }
+    }
+
+    /// Turns to a sample's thread, and gives its number unless the filter leaves it out.
+    #[inline]
+    pub(super) fn enter(
+        &mut self,
+        context: &Context,
+        detail: &Detail,
+        moment: u64,
+        sample: &Sample<'_>,
+    ) -> Option<u32> {
+        if self.resolver.enter(&context.timeline, sample.pid, sample.tid, moment) {
+            self.thread = self.identify_thread(context, detail);
+        }
+        self.thread
     }
 
     #[inline]

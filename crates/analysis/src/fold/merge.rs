@@ -51,18 +51,18 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     profile
 }
 
-fn distinct<T: Ord + Send>(mut values: Vec<T>) -> Vec<T> {
+pub(super) fn distinct<T: Ord + Send>(mut values: Vec<T>) -> Vec<T> {
     values.par_sort_unstable();
     values.dedup();
     values
 }
 
 /// The position of a value that is known to be in `sorted`.
-fn position<T: Ord>(sorted: &[T], value: &T) -> u32 {
+pub(super) fn position<T: Ord>(sorted: &[T], value: &T) -> u32 {
     sorted.partition_point(|other| other < value) as u32
 }
 
-fn threads(context: &Context, counter: &Counter) -> impl Iterator<Item = Thread> {
+pub(super) fn threads(context: &Context, counter: &Counter) -> impl Iterator<Item = Thread> {
     (counter.threads.values().iter()).map(|key| Thread {
         pid: key.pid,
         tid: key.tid,

@@ -1,5 +1,6 @@
 //! The unordered driver: workers count chunks in any order, and their counts become a [`Profile`].
 
+pub mod branches;
 mod count;
 mod describe;
 mod frames;

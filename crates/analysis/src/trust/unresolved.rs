@@ -14,11 +14,17 @@ const CAUSES_SHOWN: usize = 3;
 #[derive(Clone, Default)]
 pub(crate) struct Unresolved {
     samples: u64,
+    /// What is counted, if not samples.
+    noun: Option<&'static str>,
     /// For each binary that a frame lay in, its samples without a name.
     nameless: Vec<Option<u64>>,
 }
 
 impl Unresolved {
+    pub(crate) fn of(noun: &'static str) -> Self {
+        Self { noun: Some(noun), ..Self::default() }
+    }
+
     #[inline]
     pub(crate) fn count(&mut self, binary: BinaryIndex, has_name: bool, samples: u64) {
         self.samples += samples;
@@ -81,7 +87,11 @@ impl Unresolved {
         let share = samples as f64 / self.samples as f64;
         Finding::new(
             kind,
-            format!("{samples} samples ({}) are at unresolved addresses: {text}.", percent(share)),
+            format!(
+                "{samples} {} ({}) are at unresolved addresses: {text}.",
+                self.noun.unwrap_or("samples"),
+                percent(share)
+            ),
             remedy,
         )
         .with_share(share)

@@ -226,7 +226,8 @@ fn output_attr(request: &Request) -> Attr {
     let mut attr = Attr::new(EventType::SOFTWARE, BPF_OUTPUT);
     (attr.sample_period, attr.wakeup) = (1, 1);
     attr.sample_type = S::IDENTIFIER | S::IP | S::TID | S::TIME | S::CPU | S::CALLCHAIN | S::RAW;
-    attr.flags = AttrFlags::SAMPLE_ID_ALL;
+    // The clock of a recorder, whose mappings the hits are named by.
+    (attr.flags, attr.clockid) = (AttrFlags::SAMPLE_ID_ALL | AttrFlags::USE_CLOCKID, libc::CLOCK_MONOTONIC);
     if let Some((registers, bytes)) = request.stack_copy {
         attr.sample_type |= S::REGS_USER | S::STACK_USER;
         attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;

@@ -26,9 +26,6 @@ pub enum History {
     Unavailable,
 }
 
-/// More code than runs without a taken branch.
-const LONGEST_RUN: u64 = 1 << 16;
-
 /// `resumes_at` is the user address that the probed thread goes on from.
 pub(super) fn trim(entries: &mut Vec<Branch>, filter: B, place: &Place, resumes_at: u64) -> History {
     entries.truncate(fresh(entries, filter));
@@ -64,7 +61,7 @@ pub(super) fn trim(entries: &mut Vec<Branch>, filter: B, place: &Place, resumes_
 
 /// The number of entries before the empty and the stale ones.
 fn fresh(entries: &[Branch], filter: B) -> usize {
-    let filled = entries.iter().position(|entry| entry.from == 0 && entry.to == 0).unwrap_or(entries.len());
+    let filled = entries.iter().position(Branch::is_empty).unwrap_or(entries.len());
     let entries = &entries[..filled];
     if filter.contains(B::ANY) {
         return entries
@@ -78,7 +75,7 @@ fn fresh(entries: &[Branch], filter: B) -> usize {
 
 /// Whether straight-line code can join the two. A filtered privilege level may have run between them.
 fn leads_to(older: &Branch, newer: &Branch) -> bool {
-    in_kernel(older.to) != in_kernel(newer.from) || newer.from.wrapping_sub(older.to) < LONGEST_RUN
+    in_kernel(older.to) != in_kernel(newer.from) || older.runs_on_to(newer)
 }
 
 /// A function's last branch is its return. Before a probe within it, the last is one that lands in it.

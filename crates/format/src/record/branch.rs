@@ -18,6 +18,19 @@ pub struct Branch {
 }
 
 impl Branch {
+    /// Whether this is a place in the hardware's records that no branch has filled.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.from == 0 && self.to == 0
+    }
+
+    /// Whether code could have run from its target to `next` without taking a branch.
+    #[inline]
+    pub fn runs_on_to(&self, next: &Self) -> bool {
+        const LONGEST_RUN: u64 = 1 << 16;
+        next.from.wrapping_sub(self.to) < LONGEST_RUN
+    }
+
     /// Whether the CPU predicted it wrongly.
     pub fn mispredicted(&self) -> bool {
         self.field(0) != 0
