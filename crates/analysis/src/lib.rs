@@ -14,6 +14,7 @@ mod resolve;
 mod stream;
 mod timeline;
 pub mod trust;
+pub mod unwind;
 mod workers;
 
 pub use error::Error;

@@ -10,6 +10,7 @@ use crate::profile::{Entry, EventId, Function, Profile, StackId, Stacks, Thread,
 use crate::recording::{Census, Context};
 use crate::resolve::Location;
 use crate::trust::{Trust, Unresolved};
+use crate::unwind;
 
 /// One worker's counts in the profile's frames and threads, but still with stacks of its own.
 struct Part {
@@ -48,6 +49,8 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     profile.trust = Trust::of_records(&context.metadata, census);
     locations.chunk_by(|a, b| a.binary == b.binary).for_each(|run| unresolved.note_binary(run[0].binary));
     profile.trust.findings.extend(unresolved.findings(context));
+    profile.trust.findings.extend(context.unwinding.findings(&context.timeline));
+    profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
     profile
 }
 

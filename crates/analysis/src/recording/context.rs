@@ -13,12 +13,14 @@ use crate::filter::Filter;
 use crate::names::{BinaryNames, NameOptions, Names};
 use crate::profile::{Binary, StackId, Stacks};
 use crate::timeline::{BinaryIndex, Timeline};
+use crate::unwind::Unwinding;
 
 pub(crate) struct Context {
     pub(crate) metadata: Metadata,
     pub(crate) codec: Codec,
     pub(crate) timeline: Timeline,
     pub(crate) names: Arc<Names>,
+    pub(crate) unwinding: Unwinding,
     pub(crate) filter: Filter,
     /// Whether a moment is a time, and not a position among the records.
     pub(crate) timed: bool,
@@ -50,6 +52,7 @@ impl Context {
             codec: Codec::new(metadata),
             timeline: Timeline::new(metadata),
             names: Arc::new(Names::new(metadata, name_options.clone())?),
+            unwinding: Unwinding::new(metadata),
             filter: filter.clone(),
             timed: is_timed(metadata),
             progress,
@@ -67,6 +70,7 @@ impl Context {
                 self.timeline.learn_build_ids(&metadata);
                 self.names = Arc::new(Names::new(&metadata, self.name_options.clone())?);
             }
+            self.unwinding.learn(&metadata);
             (self.codec, self.metadata) = (Codec::new(&metadata), metadata);
         }
         self.timeline.extend(&std::mem::take(&mut batch.side_band), &self.codec, |pid, key| {

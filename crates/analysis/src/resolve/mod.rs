@@ -6,6 +6,7 @@ use perfscope_format::{CpuMode, Sample};
 
 use crate::interner::Interner;
 use crate::timeline::{BinaryIndex, Space, Task, Timeline};
+use crate::unwind::Walker;
 
 /// A place in a binary, which is the same in every process that maps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -85,6 +86,7 @@ pub(crate) struct Resolver {
     /// The address, scope and location last seen at each hash.
     cache: Vec<(u64, u32, u32)>,
     locations: Interner<Location>,
+    walker: Walker,
 }
 
 impl Default for Resolver {
@@ -93,6 +95,7 @@ impl Default for Resolver {
             task: Task::default(),
             cache: vec![(0, 0, 0); 1 << CACHE_BITS],
             locations: Interner::default(),
+            walker: Walker::default(),
         }
     }
 }

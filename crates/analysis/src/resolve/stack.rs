@@ -5,6 +5,8 @@ use perfscope_format::{CpuMode, Sample};
 
 use super::{Resolved, Resolver, Scope};
 use crate::recording::Context;
+use crate::timeline::Timeline;
+use crate::unwind::Scene;
 
 impl Resolver {
     /// Replaces `frames` with the stack of a sample of the thread that was entered last, innermost first.
@@ -16,6 +18,35 @@ impl Resolver {
             let deferred = words.next().map(|cookie| context.deferred_frames(cookie)).unwrap_or_default();
             self.walk(context, sample, &mut [context::USER].iter().chain(deferred).copied(), frames);
         }
+        if sample.regs_user.abi != 0 {
+            self.unwind(context, sample, frames);
+        }
+    }
+
+    /// Appends the user frames that the sample's registers and stack lead to, unless it has them already.
+    fn unwind(&mut self, context: &Context, sample: &Sample<'_>, frames: &mut Vec<Resolved>) {
+        let Context { timeline, names, metadata, unwinding, .. } = context;
+        let mut from_user = sample.callchain.iter().skip_while(|&word| word != context::USER);
+        let Some(event) = metadata.events.get(sample.event).filter(|_| from_user.nth(1).is_none()) else {
+            return;
+        };
+        unwinding.unwind(
+            &mut self.walker,
+            Scene { timeline, names, task: &self.task, attr: &event.attr },
+            sample,
+        );
+        let addresses = std::mem::take(&mut self.walker.frames);
+        if let Some(&innermost) = addresses.first() {
+            let scope = self.scope_on_entering_user(timeline, innermost);
+            frames.extend(addresses.iter().map(|&address| self.resolve(timeline, scope, address)));
+        }
+        self.walker.frames = addresses;
+    }
+
+    fn scope_on_entering_user(&self, timeline: &Timeline, address: u64) -> Scope {
+        let holds = |space| timeline.user_mapping(space, address).is_some();
+        let in_exec = !holds(self.task.user) && holds(self.task.before_exec);
+        Scope::user(if in_exec { self.task.before_exec } else { self.task.user })
     }
 
     /// Resolves the words of a call chain. Returns whether it stopped at a marker for deferred frames.
@@ -46,9 +77,8 @@ impl Resolver {
                 entering_user = mode == CpuMode::User && sample.mode == CpuMode::Kernel;
                 continue;
             }
-            if std::mem::take(&mut entering_user) && timeline.user_mapping(self.task.user, word).is_none() {
-                let in_exec = timeline.user_mapping(self.task.before_exec, word).is_some();
-                scope = if in_exec { Scope::user(self.task.before_exec) } else { scope };
+            if std::mem::take(&mut entering_user) {
+                scope = self.scope_on_entering_user(timeline, word);
             }
             frames.push(self.resolve(timeline, scope, word));
             scope = scope.returning();

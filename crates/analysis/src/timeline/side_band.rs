@@ -35,7 +35,7 @@ impl SideBand {
         all
     }
 
-    pub(super) fn records(&self, endian: Endian) -> impl Iterator<Item = (u64, RawRecord<'_>)> {
+    pub(crate) fn records(&self, endian: Endian) -> impl Iterator<Item = (u64, RawRecord<'_>)> {
         self.index.iter().filter_map(move |&(moment, start)| {
             Some((moment, RawRecord::parse(&self.bytes[start..], endian)?))
         })

@@ -10,6 +10,7 @@ pub(crate) use unresolved::Unresolved;
 use std::borrow::Cow;
 use std::fmt;
 
+use perfscope_format::Remark;
 use serde::Serialize;
 
 use crate::export::printable;
@@ -47,6 +48,12 @@ impl Finding {
     /// Sets the share, from 0 to 1.
     pub fn with_share(self, share: f64) -> Self {
         Self { share: Some(share), ..self }
+    }
+}
+
+impl From<Finding> for Remark {
+    fn from(Finding { kind, share, message, remedy }: Finding) -> Self {
+        Self { kind: kind.into(), share, message, remedy }
     }
 }
 

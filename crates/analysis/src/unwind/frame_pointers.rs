@@ -1,0 +1,132 @@
+//! Tells when call chains that the kernel took by following frame pointers are broken.
+//!
+//! Only names are consulted, so that the verdict is the same on a machine without the binaries.
+
+use perfscope_format::{Attr, AttrFlags, Metadata, SampleType};
+
+use super::live::UNWOUND;
+use crate::profile::{FrameId, Function, Profile};
+use crate::trust::{Finding, percent};
+
+/// Below this share, the dynamic loader and the first and last instructions of functions explain it.
+const NOTABLE_SHARE: f64 = 0.05;
+
+/// The default of kernel.perf_event_max_stack.
+const USUAL_LIMIT: usize = 127;
+
+/// The functions with which programs and threads begin.
+const ROOTS: &[&str] = &[
+    "main",
+    "_start",
+    "start_thread",
+    "thread_start",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+    "__libc_start_call_main",
+    "__pthread_start",
+    "__start_thread",
+    "__libc_init",
+    "runtime.goexit",
+    "runtime.goexit.abi0",
+    "runtime.mstart",
+    "runtime.mstart.abi0",
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Ignored,
+    Root,
+    /// It may be a root: the C library does not export those, and a stripped program names nothing.
+    Nameless,
+    Other,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verdict {
+    NoUserFrames,
+    Whole,
+    Broken,
+    AtLimit,
+}
+
+/// What is wrong with the frame-pointer chains of `profile`, whose stacks keep at most `max_stack` frames.
+pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: usize) -> Vec<Finding> {
+    let attrs = || metadata.events.iter().map(|event| &event.attr);
+    if max_stack < USUAL_LIMIT
+        || !attrs().any(follows_frame_pointers)
+        || metadata.notes().is_some_and(|notes| notes.facts.contains_key(UNWOUND))
+    {
+        return Vec::new();
+    }
+    let stated = attrs().map(|attr| usize::from(attr.sample_max_stack)).max().filter(|&limit| limit > 0);
+    let limit = stated.unwrap_or(USUAL_LIMIT).min(max_stack);
+    let roles: Vec<Role> = profile.functions.iter().map(|function| role(profile, function)).collect();
+    let verdicts: Vec<Verdict> =
+        profile.stacks.iter().map(|stack| judge(profile, &roles, stack, limit)).collect();
+    let judged: Vec<bool> = attrs().map(follows_frame_pointers).collect();
+    let mut samples = [0u64; 4];
+    for entry in profile.entries.iter().filter(|entry| judged.get(entry.event.index()) == Some(&true)) {
+        let total = &mut samples[verdicts[entry.stack.index()] as usize];
+        *total = total.saturating_add(entry.samples);
+    }
+    let [_, whole, broken, at_limit] = samples.map(|samples| samples as f64);
+    let finding = |kind, stacks: f64, what: &str, remedy| {
+        let share = Some(stacks / (whole + broken + at_limit)).filter(|&share| share >= NOTABLE_SHARE)?;
+        Some(
+            Finding::new(kind, format!("{stacks} stacks ({}) {what}.", percent(share)), remedy)
+                .with_share(share),
+        )
+    };
+    let broken = finding(
+        "broken_frame_pointers",
+        broken,
+        "do not reach main or the start of their thread: the code has no frame pointers, so callers are missing or wrong",
+        "Record with --call-graph auto, or build everything with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes).",
+    );
+    let at_limit = finding(
+        "cut_stack_at_limit",
+        at_limit,
+        &format!("are cut short at the limit of {limit} frames"),
+        "Record with --call-graph auto, or raise kernel.perf_event_max_stack.",
+    );
+    broken.into_iter().chain(at_limit).collect()
+}
+
+fn follows_frame_pointers(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::CALLCHAIN)
+        && !attr.sample_type.contains(SampleType::STACK_USER)
+        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+}
+
+fn role(profile: &Profile, function: &Function) -> Role {
+    let binary = &profile[function.binary];
+    let is_library = binary.name.contains(".so")
+        && !binary.name.starts_with("libc.")
+        && !binary.name.starts_with("libpthread");
+    match function.name.as_deref().map(|name| name.trim_start_matches("__GI_")) {
+        _ if binary.kernel || function.inlined || binary.path == "[unknown]" => Role::Ignored,
+        Some(name) if ROOTS.contains(&name) || name.starts_with("__libc_start_main") => Role::Root,
+        None if binary.path.starts_with('/') && !is_library && !binary.name.starts_with("[JIT]") => {
+            Role::Nameless
+        }
+        _ => Role::Other,
+    }
+}
+
+fn judge(profile: &Profile, roles: &[Role], stack: &[FrameId], limit: usize) -> Verdict {
+    let function = |&frame: &FrameId| profile[frame].function;
+    let mut user =
+        stack.iter().map(|frame| roles[function(frame).index()]).filter(|&role| role != Role::Ignored);
+    match (user.next(), user.clone().next_back()) {
+        (None, _) => Verdict::NoUserFrames,
+        (Some(Role::Root), _) => Verdict::Whole,
+        _ if user.any(|role| role == Role::Root) => Verdict::Whole,
+        _ if stack.iter().filter(|frame| !profile[function(frame)].inlined).count() >= limit => {
+            Verdict::AtLimit
+        }
+        (_, Some(Role::Nameless)) => Verdict::Whole,
+        _ => Verdict::Broken,
+    }
+}

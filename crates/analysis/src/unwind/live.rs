@@ -1,0 +1,119 @@
+//! Unwinding while recording, so that a file holds call chains and no copies of the stack.
+
+use perfscope_format::record::context;
+use perfscope_format::{
+    Attr, AttrFlags, Codec, Metadata, Notes, RawRecord, Record, RecordType, Records, Remark, SampleType,
+    Words,
+};
+use perfscope_symbols::unwind::Cut;
+
+use super::{Scene, Unwinding, Walker};
+use crate::names::{NameOptions, Names};
+use crate::timeline::{SideBand, Timeline};
+
+/// The note that tells readers that the call chains do not come from frame pointers.
+pub(super) const UNWOUND: &str = "unwound_while_recording";
+
+/// Rewrites samples that carry registers and a copy of the stack into samples with a plain call chain.
+pub struct LiveUnwinder {
+    /// The events as they were opened, and their codec.
+    opened: Vec<Attr>,
+    input: Codec,
+    output: Codec,
+    timeline: Timeline,
+    side_band: SideBand,
+    names: Names,
+    unwinding: Unwinding,
+    walker: Walker,
+    chain: Vec<u8>,
+    rewritten: Vec<u8>,
+}
+
+impl LiveUnwinder {
+    /// Takes on the events that ask for both the stack and the kernel's own user frames, and changes
+    /// `metadata` to describe what they become. Their registers stay only if `keep_registers` is set.
+    pub fn new(metadata: &mut Metadata, keep_registers: bool) -> Result<Self, crate::Error> {
+        let input = Codec::new(metadata);
+        let opened = metadata.events.iter().map(|event| event.attr.clone()).collect();
+        for attr in metadata.events.iter_mut().map(|event| &mut event.attr).filter(|attr| is_unwound(attr)) {
+            attr.sample_type.remove(SampleType::STACK_USER);
+            attr.sample_stack_user = 0;
+            if !keep_registers {
+                attr.sample_type.remove(SampleType::REGS_USER);
+                attr.sample_regs_user = 0;
+            }
+        }
+        let mut notes = metadata.notes().unwrap_or_default();
+        notes.facts.insert(UNWOUND.into(), true.to_string());
+        metadata.set_notes(&notes);
+        Ok(Self {
+            opened,
+            input,
+            output: Codec::new(metadata),
+            timeline: Timeline::new(metadata),
+            side_band: SideBand::default(),
+            names: Names::new(metadata, NameOptions { offline: true, ..NameOptions::default() })?,
+            unwinding: Unwinding::new(metadata),
+            walker: Walker::default(),
+            chain: Vec::new(),
+            rewritten: Vec::new(),
+        })
+    }
+
+    /// Rewrites a run of records in any order. Every mapping that is older than one of its samples must be
+    /// among them, or have come before.
+    pub fn rewrite(&mut self, records: &mut Vec<u8>) {
+        let endian = self.input.endian();
+        let mut latest_sample = 0;
+        for raw in Records::new(records, endian) {
+            if SideBand::takes(raw.kind) {
+                self.side_band.push(self.input.sample_id(&raw).time, &raw);
+            } else if raw.kind == RecordType::SAMPLE {
+                latest_sample =
+                    latest_sample.max(self.input.sample_event_and_time(&raw).map_or(0, |(_, time)| time));
+            }
+        }
+        let due = self.side_band.release(latest_sample, endian);
+        // A program may be deleted, or its container gone, by the time that a sample needs its tables.
+        self.timeline.extend(&due, &self.input, |pid, key| self.names.hold_mapping(pid, key));
+
+        self.rewritten.clear();
+        for raw in Records::new(records, endian) {
+            if self.unwind(&raw).is_none() {
+                self.rewritten.extend_from_slice(raw.bytes());
+            }
+        }
+        records.clear();
+        records.extend_from_slice(&self.rewritten);
+    }
+
+    /// Notes how many stacks were cut or guessed at, and why.
+    pub fn finish(&self, notes: &mut Notes) {
+        notes.facts.insert(UNWOUND.into(), true.to_string());
+        notes.remarks.extend(self.unwinding.findings(&self.timeline).into_iter().map(Remark::from));
+    }
+
+    /// Appends the record's new form, if it has one.
+    fn unwind(&mut self, raw: &RawRecord<'_>) -> Option<()> {
+        let mut sample = (raw.kind == RecordType::SAMPLE).then(|| self.input.sample(raw).ok())??;
+        let attr = self.opened.get(sample.event).filter(|attr| is_unwound(attr))?;
+        let task = self.timeline.task(sample.pid, sample.tid, sample.time);
+        let scene = Scene { timeline: &self.timeline, names: &self.names, task: &task, attr };
+        let ending = self.unwinding.unwind(&mut self.walker, scene, &sample);
+        // For other architectures the frame pointers that the kernel followed are the best there is.
+        if ending.cut != Some(Cut::OtherArchitecture) {
+            let kernel = sample.callchain.iter().take_while(|&word| word != context::USER);
+            let (innermost, callers) = self.walker.frames.split_at(self.walker.frames.len().min(1));
+            let user = innermost.iter().flat_map(|&address| [context::USER, address]);
+            // Readers take every frame but the first for a return address, and look just before it.
+            let callers = callers.iter().map(|address| address.wrapping_add(1));
+            sample.callchain = Words::store(kernel.chain(user).chain(callers), &mut self.chain);
+        }
+        self.output.encode(&Record::Sample(sample), raw.misc, &Default::default(), &mut self.rewritten).ok()
+    }
+}
+
+fn is_unwound(attr: &Attr) -> bool {
+    attr.sample_type.contains(SampleType::CALLCHAIN | SampleType::REGS_USER | SampleType::STACK_USER)
+        && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+}

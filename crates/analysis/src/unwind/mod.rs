@@ -1,0 +1,156 @@
+//! Whole stacks: from the registers and stack copy in a sample, while recording or afterwards, and for the
+//! time that threads spend waiting.
+
+mod endings;
+mod frame_pointers;
+mod live;
+#[cfg(test)]
+mod tests;
+mod waits;
+
+pub(crate) use frame_pointers::broken_chains;
+pub use live::LiveUnwinder;
+pub use waits::Waits;
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use perfscope_format::section::Arch;
+use perfscope_format::{Attr, Metadata, Sample, SampleType};
+use perfscope_symbols::unwind::{AddressSpace, Architecture, CallFrames, Code, Cut, Ending, Unwinder};
+use rustc_hash::FxHashMap;
+
+use crate::names::{BinaryKind, Names};
+use crate::timeline::{BinaryIndex, Mapping, Space, Task, Timeline};
+use crate::trust::Finding;
+use endings::Endings;
+
+const ABI_64: u64 = 2;
+/// The kernel copies less than it is asked to if the sample would not fit in a record, but never less than this.
+const LEAST_FULL_COPY: usize = 56 << 10;
+
+/// What every worker that unwinds the samples of one recording shares.
+pub(crate) struct Unwinding {
+    architecture: Option<Architecture>,
+    tables: Mutex<FxHashMap<BinaryIndex, Option<Arc<CallFrames>>>>,
+    endings: Mutex<Endings>,
+}
+
+/// What one worker keeps from sample to sample.
+#[derive(Default)]
+pub(crate) struct Walker {
+    unwinder: Option<Unwinder>,
+    /// The last stack: an address within each frame's instruction, innermost first.
+    pub(crate) frames: Vec<u64>,
+}
+
+/// Where and how a sample was taken.
+#[derive(Clone, Copy)]
+pub(crate) struct Scene<'a> {
+    pub(crate) timeline: &'a Timeline,
+    pub(crate) names: &'a Names,
+    pub(crate) task: &'a Task,
+    pub(crate) attr: &'a Attr,
+}
+
+impl Unwinding {
+    pub(crate) fn new(metadata: &Metadata) -> Self {
+        let architecture = metadata.get().and_then(|Arch(name)| Architecture::from_name(&name));
+        Self { architecture, tables: Mutex::default(), endings: Mutex::default() }
+    }
+
+    /// Takes in the architecture, which a pipe states among its records.
+    pub(crate) fn learn(&mut self, metadata: &Metadata) {
+        self.architecture = Self::new(metadata).architecture;
+    }
+
+    /// Leaves the user frames of `sample` in `walker`, and counts how they ended.
+    pub(crate) fn unwind(&self, walker: &mut Walker, scene: Scene<'_>, sample: &Sample<'_>) -> Ending {
+        let Walker { unwinder, frames } = walker;
+        frames.clear();
+        let registers = &sample.regs_user;
+        // Kernel threads, and processes at their very end, have no user side.
+        if registers.abi == 0 || !scene.attr.sample_type.contains(SampleType::STACK_USER) {
+            return Ending::default();
+        }
+        let mut ending = match self.architecture.filter(|_| registers.abi == ABI_64) {
+            Some(architecture) => {
+                let mut process = Process { unwinding: self, scene, recent: Mapping::default(), held: None };
+                let unwinder = unwinder.get_or_insert_with(|| Unwinder::new(architecture));
+                unwinder.unwind(|number| registers.get(number), sample.stack_user, &mut process, frames)
+            }
+            None => Cut::OtherArchitecture.into(),
+        };
+        let mapping = |space: Space| scene.timeline.user_mapping(space, *frames.last()?);
+        let last = mapping(scene.task.user);
+        if last.is_none() && mapping(scene.task.before_exec).is_some() {
+            // In `exec`, the old program's stack is gone and the new one has none yet.
+            return Ending::default();
+        }
+        let asked = scene.attr.sample_stack_user as usize;
+        if ending.cut == Some(Cut::TooDeep) && sample.stack_user.len() < asked.min(LEAST_FULL_COPY) {
+            ending.cut = Some(Cut::NotCopied);
+        }
+        lock(&self.endings).count(ending, last.map_or(BinaryIndex::UNKNOWN, |last| last.binary), asked);
+        ending
+    }
+
+    /// How many of the stacks so far were cut or guessed at, and why.
+    pub(crate) fn findings(&self, timeline: &Timeline) -> Vec<Finding> {
+        lock(&self.endings).findings(timeline)
+    }
+
+    fn call_frames(&self, binary: BinaryIndex, scene: Scene<'_>) -> Option<Arc<CallFrames>> {
+        let load = || {
+            let names = scene.names.of(scene.timeline.binary(binary));
+            let elf = names.elf()?.clone();
+            // A debug file has no `.eh_frame`, so it seldom stands in for its binary.
+            let is_usable = elf.has_code() || elf.section(".debug_frame").is_some();
+            is_usable.then(|| Arc::new(CallFrames::new(elf, move || names.debug_elf().cloned())))
+        };
+        lock(&self.tables).entry(binary).or_insert_with(load).clone()
+    }
+}
+
+struct Process<'a> {
+    unwinding: &'a Unwinding,
+    scene: Scene<'a>,
+    /// The file that the last frame was in, as the next one mostly is.
+    recent: Mapping,
+    held: Option<Arc<CallFrames>>,
+}
+
+impl AddressSpace for Process<'_> {
+    #[inline]
+    fn code_at(&mut self, address: u64) -> Option<Code> {
+        if !self.recent.contains(address) {
+            let Scene { timeline, task, .. } = self.scene;
+            let mapping = timeline.user_mapping(task.user, address)?;
+            let key = timeline.binary(mapping.binary);
+            match key.kind {
+                BinaryKind::Jit { .. } => return Some(Code::Generated),
+                BinaryKind::File
+                    if key.path.starts_with("/memfd:") && self.call_frames(mapping.binary.0).is_none() =>
+                {
+                    return Some(Code::Generated);
+                }
+                // Kernels build the vDSO with frame pointers.
+                BinaryKind::Vdso if self.call_frames(mapping.binary.0).is_none() => {
+                    return Some(Code::Generated);
+                }
+                BinaryKind::File | BinaryKind::Vdso => self.recent = *mapping,
+                _ => return None,
+            }
+        }
+        Some(Code::File { binary: self.recent.binary.0, offset: self.recent.offset_of(address) })
+    }
+
+    fn call_frames(&mut self, binary: u32) -> Option<&CallFrames> {
+        self.held = self.unwinding.call_frames(BinaryIndex(binary), self.scene);
+        self.held.as_deref()
+    }
+}
+
+/// No lock here guards anything that a panic could leave half done.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
