@@ -2,6 +2,7 @@
 //!
 //! Open a [`Recording`], then count it into a [`profile::Profile`] or print its samples in order.
 
+pub mod addresses;
 mod error;
 pub mod export;
 mod filter;

@@ -1,0 +1,135 @@
+//! The one policy for showing kernel and physical addresses: as they are, hashed, or not at all.
+//!
+//! ```
+//! use perfscope_analysis::addresses::{Addresses, Meaning};
+//!
+//! let addresses = Addresses::hashed()?;
+//! let stand_in = addresses.conceal(0xffff_ffff_8100_0000, Meaning::Word).unwrap();
+//! assert!(stand_in.to_string().starts_with("hash:"));
+//! assert_eq!(addresses.conceal(0x5555_5555_4000, Meaning::Word), None);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod key;
+mod profile;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use perfscope_format::tracepoint::Meaning;
+
+pub(crate) use key::Key;
+pub(crate) use text::replace_numbers;
+
+use std::borrow::Cow;
+use std::{fmt, io};
+
+/// Whether and how kernel and physical addresses are concealed. The default shows them as they are.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Addresses {
+    policy: Policy,
+    width: Width,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+enum Policy {
+    #[default]
+    Real,
+    Hashed(Key),
+    Hidden,
+}
+
+/// What is known of the recorded kernel's word size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Width {
+    #[default]
+    Wide,
+    MaybeNarrow,
+}
+
+impl Width {
+    /// From the architecture as `uname -m` spells it.
+    pub(crate) fn of(arch: &str) -> Self {
+        if arch.contains("64") { Self::Wide } else { Self::MaybeNarrow }
+    }
+
+    /// Whether `value` lies where kernels live. Small negative numbers are error codes and markers.
+    pub(crate) fn may_be_kernel(self, value: u64) -> bool {
+        let is_upper = |half: u64, top: u64| (half..top - 4095).contains(&value);
+        is_upper(1 << 63, u64::MAX) || self == Self::MaybeNarrow && is_upper(1 << 31, u32::MAX.into())
+    }
+}
+
+impl Addresses {
+    /// Shows a hash under a new random key, so equal addresses stay equal.
+    pub fn hashed() -> io::Result<Self> {
+        Ok(Self { policy: Policy::Hashed(Key::random()?), ..Self::default() })
+    }
+
+    /// Shows nothing of them.
+    pub fn hidden() -> Self {
+        Self { policy: Policy::Hidden, ..Self::default() }
+    }
+
+    /// The same policy for a recording of this architecture, as `uname -m` spells it; empty if unknown.
+    pub fn on(self, arch: &str) -> Self {
+        Self { width: Width::of(arch), ..self }
+    }
+
+    /// Whether addresses are shown as they are.
+    #[inline]
+    pub fn are_real(&self) -> bool {
+        matches!(self.policy, Policy::Real)
+    }
+
+    /// What to show in place of `value`, or `None` to show it as it is. Give [`Meaning::Pointer`] for what
+    /// is known to be the kernel's, and [`Meaning::Word`] for any other address.
+    #[inline]
+    pub fn conceal(&self, value: u64, meaning: Meaning) -> Option<StandIn> {
+        let is_secret =
+            || if meaning == Meaning::Word { self.width.may_be_kernel(value) } else { value != 0 };
+        match self.policy {
+            Policy::Hashed(key) if is_secret() => Some(StandIn((key.hash(0, value) & StandIn::HASH).max(1))),
+            Policy::Hidden if is_secret() => Some(StandIn(0)),
+            _ => None,
+        }
+    }
+
+    /// `text`, such as a command line, with the kernel addresses that it spells out concealed.
+    pub fn conceal_in<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        replace_numbers(text, |value| Some(self.conceal(value, Meaning::Word)?.to_string()))
+    }
+}
+
+/// What is shown in place of an address: `hash:` and eleven digits, or `hidden`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StandIn(u64);
+
+impl StandIn {
+    const HASH: u64 = (1 << 44) - 1;
+    /// No processor accepts an address that starts like this.
+    const TAG: u64 = 0xbad0_0000_0000_0000;
+
+    /// The form for places that take only numbers, such as the offsets of a profile.
+    pub fn to_number(self) -> u64 {
+        Self::TAG | self.0
+    }
+
+    /// The stand-in that `number` is, if it is one.
+    pub fn from_number(number: u64) -> Option<Self> {
+        (number & !Self::HASH == Self::TAG).then_some(Self(number & Self::HASH))
+    }
+}
+
+impl fmt::Display for StandIn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0 == 0 { f.pad("hidden") } else { f.pad(&format!("hash:{:011x}", self.0)) }
+    }
+}
+
+/// Whether the offsets of a mapping of `path` may be physical addresses, as an RDMA doorbell page's are.
+pub(crate) fn is_device(path: &[u8]) -> bool {
+    let is_under = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder.as_bytes()));
+    is_under(&["/dev/", "/sys/", "/proc/", "/dmabuf", "anon_inode:"])
+        && !is_under(&["/dev/shm/", "/dev/ashmem", "/dev/zero", "/dev/hugepages/"])
+}
