@@ -58,6 +58,7 @@ mod error;
 mod fast;
 #[doc(hidden)]
 pub mod kernel;
+pub mod record;
 mod refusal;
 #[doc(hidden)]
 pub mod ring;

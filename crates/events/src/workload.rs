@@ -26,6 +26,7 @@ pub struct Workload {
     go: Option<PipeWriter>,
     exec_error: PipeReader,
     ended: PipeReader,
+    running: Option<PipeWriter>,
     outcome: Option<Outcome>,
 }
 
@@ -85,12 +86,7 @@ impl Workload {
         };
         drop((wait, report));
         let (ended, running) = io::pipe()?;
-        // A thread, because pidfds are missing from old kernels and forbidden in some containers.
-        thread::Builder::new().name("workload".into()).spawn(move || {
-            let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
-            drop(running);
-        })?;
-        Ok(Self { program, pid, go: Some(go), exec_error, ended, outcome: None })
+        Ok(Self { program, pid, go: Some(go), exec_error, ended, running: Some(running), outcome: None })
     }
 
     /// The process id.
@@ -100,6 +96,41 @@ impl Workload {
 
     /// Runs the command, and returns once `exec` has succeeded or failed.
     pub fn start(&mut self) -> Result<()> {
+        self.exec()?;
+        self.watch()
+    }
+
+    /// Like [`Self::start`], but holds the program, mapped and before its first instruction, while `then` runs.
+    pub(crate) fn start_and_hold<T>(&mut self, then: impl FnOnce() -> Result<T>) -> Result<T> {
+        let pid = self.pid;
+        let trace = |request, data: libc::c_int| {
+            // SAFETY: neither request that is made here takes a pointer.
+            match unsafe { libc::ptrace(request, pid.as_raw_nonzero().get(), 0usize, data as usize) } {
+                ..0 => Err(Error::io("hold the command with ptrace")(io::Error::last_os_error())),
+                _ => Ok(()),
+            }
+        };
+        trace(libc::PTRACE_SEIZE, libc::PTRACE_O_TRACEEXEC)?;
+        self.exec()?;
+        wait_unreaped(pid);
+        let result = then().and_then(|value| trace(libc::PTRACE_DETACH, 0).map(|()| value));
+        if result.is_err() {
+            let _ = kill_process(pid, Signal::KILL);
+        }
+        self.watch().and(result)
+    }
+
+    /// Closes `running` when the child ends. Old kernels lack pidfds, and some containers forbid them.
+    fn watch(&mut self) -> Result<()> {
+        let (pid, running) = (self.pid, self.running.take());
+        let watcher = thread::Builder::new().name("workload".into()).spawn(move || {
+            wait_unreaped(pid);
+            drop(running);
+        });
+        watcher.map(drop).map_err(Error::io("start a thread"))
+    }
+
+    fn exec(&mut self) -> Result<()> {
         let Some(mut go) = self.go.take() else { return Ok(()) };
         let mut errno = [0; 4];
         let source = match go.write_all(&[1]).map(|()| self.exec_error.read_exact(&mut errno)) {
@@ -175,6 +206,11 @@ impl Drop for Workload {
             let _ = self.wait();
         }
     }
+}
+
+/// Returns when the child ends, or when it stops while it is traced.
+fn wait_unreaped(pid: Pid) {
+    let _ = retry_on_intr(|| waitid(WaitId::Pid(pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT));
 }
 
 /// # Safety

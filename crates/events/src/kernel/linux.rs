@@ -79,6 +79,10 @@ impl Kernel for Linux {
         fs::read(path)
     }
 
+    fn open_file(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {
+        Ok(Box::new(fs::File::open(path)?))
+    }
+
     fn list_folder(&self, path: &Path) -> io::Result<Vec<String>> {
         let mut names = fs::read_dir(path)?
             .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))

@@ -94,6 +94,11 @@ pub trait Kernel: fmt::Debug + Send + Sync {
     /// The content of a file in sysfs, procfs or tracefs.
     fn read_file(&self, path: &Path) -> io::Result<Vec<u8>>;
 
+    /// Such a file, for reading only its start.
+    fn open_file(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {
+        Ok(Box::new(io::Cursor::new(self.read_file(path)?)))
+    }
+
     /// The names in such a folder, sorted.
     fn list_folder(&self, path: &Path) -> io::Result<Vec<String>>;
 }

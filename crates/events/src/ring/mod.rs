@@ -1,8 +1,11 @@
 //! The buffers that the kernel writes records into. None of this is stable API.
 
+mod aux;
+
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::{io, slice};
 
+pub use aux::AuxRing;
 use rustix::param::page_size;
 
 use crate::kernel::{ControlPage, Event, Mapping};
@@ -17,8 +20,7 @@ pub struct Ring {
 impl Ring {
     /// Maps a ring of `pages`, which must be a power of two. [`crate::Refusal::of_map`] explains a failure.
     pub fn map(event: &Event, pages: usize) -> io::Result<Self> {
-        let size = pages.checked_mul(page_size()).filter(|_| pages.is_power_of_two());
-        let size = size.ok_or(io::Error::from_raw_os_error(libc::EINVAL))?;
+        let size = bytes_of(pages)?;
         Ok(Self { mapping: event.map(0, page_size() + size, true)?, size })
     }
 
@@ -34,15 +36,34 @@ impl Ring {
 
     /// Appends every waiting record to `records`, whole and in order, and gives the room back to the kernel.
     pub fn drain(&mut self, records: &mut Vec<u8>) {
-        let page = self.control();
+        self.drain_to(self.head(), records);
+    }
+
+    /// The bytes that wait.
+    pub(crate) fn waiting(&self) -> usize {
+        self.head().wrapping_sub(self.control().data_tail.load(Relaxed)).min(self.size as u64) as usize
+    }
+
+    /// The end of the waiting records.
+    pub(crate) fn head(&self) -> u64 {
         // Acquire: the records below the head are complete.
-        let head = page.data_head.load(Acquire);
+        self.control().data_head.load(Acquire)
+    }
+
+    /// Drains up to a [`Self::head`] that was taken since the last drain.
+    pub(crate) fn drain_to(&mut self, head: u64, records: &mut Vec<u8>) {
+        let page = self.control();
         let tail = page.data_tail.load(Relaxed);
         // SAFETY: the data follows the control page, and the kernel leaves it alone from the tail to the head.
         unsafe { copy_out(self.mapping.start().add(page_size()), self.size, tail, head, records) };
         // Release: the copy is done before the kernel may write there again.
         page.data_tail.store(head, Release);
     }
+}
+
+fn bytes_of(pages: usize) -> io::Result<usize> {
+    let size = pages.checked_mul(page_size()).filter(|_| pages.is_power_of_two());
+    size.ok_or(io::Error::from_raw_os_error(libc::EINVAL))
 }
 
 /// Appends the stream's bytes `from..to`, or as many as the circular buffer holds.

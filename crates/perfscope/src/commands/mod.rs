@@ -1,6 +1,7 @@
 //! One module a command. Each has an `Args` for its flags and a `run` that returns the exit status.
 
 mod pt;
+mod record;
 mod version;
 
 use std::process::ExitCode;
@@ -8,6 +9,7 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Pt(pt::Args),
+    Record(Box<record::Args>),
     Version(version::Args),
 }
 
@@ -15,6 +17,7 @@ impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Pt(args) => pt::run(args),
+            Self::Record(args) => record::run(*args),
             Self::Version(args) => version::run(args),
         }
     }

@@ -1,0 +1,154 @@
+//! Opening the planned events on every thread and CPU.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+
+use super::Settings;
+use super::plan::{Plan, Role};
+use crate::kernel::{self, Control, KernelRef, Scope};
+use crate::{Cause, Error, Refusal, Result, Target, Tasks, Thread};
+
+/// A thread on a CPU, a thread anywhere, or everything on a CPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub thread: Option<Thread>,
+    pub cpu: Option<u32>,
+}
+
+impl Place {
+    /// The thread and the CPU as records give them, with -1 for any.
+    pub(crate) fn numbers(self) -> (i32, i32) {
+        (self.thread.map_or(-1, |thread| thread.tid as i32), self.cpu.map_or(-1, |cpu| cpu as i32))
+    }
+}
+
+/// One planned event in one place.
+#[derive(Debug)]
+pub(crate) struct Opened {
+    /// Its position in the plan.
+    pub planned: usize,
+    pub place: Place,
+    pub event: kernel::Event,
+    pub id: u64,
+}
+
+/// Opens `plan`, relaxing any event that the kernel will not take as it is.
+pub(crate) fn attach(
+    kernel: KernelRef,
+    plan: &mut Plan,
+    settings: &Settings,
+    target: &Target,
+) -> Result<Vec<Opened>> {
+    if settings.per_thread && (target.tasks == Tasks::All || target.cpus.is_some()) {
+        return Err(Error::Invalid("rings per thread cannot be combined with a choice of CPUs".into()));
+    }
+    let cgroup = settings
+        .cgroup
+        .as_ref()
+        .map(|path| File::open(path).map_err(Error::io(format!("open the cgroup {}", path.display()))));
+    let mut opener = Opener {
+        kernel,
+        cgroup: cgroup.transpose()?,
+        chosen: target.online_cpus(kernel)?,
+        settled: vec![false; plan.events.len()],
+        plan,
+    };
+    // Mappings are made on any CPU, whichever are sampled.
+    let cpus: Vec<_> =
+        if settings.per_thread { vec![None] } else { kernel.online_cpus().into_iter().map(Some).collect() };
+    let mut tries_left = 3;
+    loop {
+        let threads = target.threads(kernel)?;
+        let tasks: Vec<_> =
+            if target.tasks == Tasks::All { vec![None] } else { threads.iter().copied().map(Some).collect() };
+        let opened = opener
+            .open_all(tasks.iter().flat_map(|&thread| cpus.iter().map(move |&cpu| Place { thread, cpu })))?;
+        // A thread born meanwhile may or may not have inherited the events, so only a fresh start is sure.
+        let is_complete =
+            target.threads(kernel).unwrap_or_default().iter().all(|now| threads.binary_search(now).is_ok());
+        tries_left -= 1;
+        if is_complete || tries_left == 0 {
+            return Ok(opened);
+        }
+    }
+}
+
+struct Opener<'a> {
+    kernel: KernelRef,
+    plan: &'a mut Plan,
+    cgroup: Option<File>,
+    chosen: Vec<u32>,
+    /// The events that have opened somewhere, and must be the same everywhere else.
+    settled: Vec<bool>,
+}
+
+impl Opener<'_> {
+    fn open_all(&mut self, places: impl Iterator<Item = Place>) -> Result<Vec<Opened>> {
+        let (mut opened, mut gone) = (Vec::new(), None);
+        for place in places {
+            match self.open_place(place) {
+                Ok(events) => opened.extend(events),
+                Err(error @ Error::Refused(Refusal { cause: Cause::NoSuchThread(_), .. })) => {
+                    gone = Some(error)
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        match gone {
+            Some(error) if opened.is_empty() => Err(error),
+            _ if !opened.iter().any(|opened| self.plan.events[opened.planned].role == Role::Listed) => {
+                Err(Error::Invalid("none of the events exists on the chosen CPUs".into()))
+            }
+            _ => Ok(opened),
+        }
+    }
+
+    fn open_place(&mut self, place: Place) -> Result<Vec<Opened>> {
+        let mut opened: Vec<Opened> = Vec::new();
+        for position in 0..self.plan.events.len() {
+            let planned = &self.plan.events[position];
+            let belongs = |cpu| {
+                planned.role == Role::SideBand || self.chosen.contains(&cpu) && planned.cpus.contains(cpu)
+            };
+            if place.cpu.is_none_or(belongs) {
+                let leader = opened.iter().rfind(|earlier| self.plan.events[earlier.planned].leads);
+                let event = self.open(position, place, leader)?;
+                let id = event.id().map_err(Error::io("get an event's id"))?;
+                opened.push(Opened { planned: position, place, event, id });
+            }
+        }
+        Ok(opened)
+    }
+
+    fn open(&mut self, position: usize, place: Place, leader: Option<&Opened>) -> Result<kernel::Event> {
+        let Plan { events, remarks } = &mut *self.plan;
+        let leader = leader.map(|leader| (&leader.event, events[leader.planned].attr.flags));
+        let planned = &mut events[position];
+        let scope = match (place.thread, place.cpu.unwrap_or(0), &self.cgroup) {
+            (Some(thread), ..) => Scope::Thread { tid: thread.tid, cpu: place.cpu },
+            (None, cpu, Some(folder)) if planned.role != Role::SideBand => {
+                Scope::Cgroup { folder: folder.as_fd(), cpu }
+            }
+            (None, cpu, _) => Scope::Cpu(cpu),
+        };
+        let name = planned.event.name.clone();
+        let event = loop {
+            let (leader, flags) = leader.filter(|_| !planned.leads).unzip();
+            let error = match planned.event.open(self.kernel, &planned.attr, scope, leader) {
+                Ok(event) => break event,
+                Err(error) => error,
+            };
+            if self.settled[position]
+                || !planned.relax(self.kernel, error.raw_os_error().unwrap_or(0), flags, remarks)
+            {
+                return Err(Refusal::of_open(self.kernel, &name, &planned.attr, scope, &error).into());
+            }
+        };
+        self.settled[position] = true;
+        if let Some(filter) = &planned.filter {
+            let action = format!("give {name} the filter {filter:?}; check its syntax and its field names");
+            event.control(Control::SetFilter(filter)).map_err(Error::io(action))?;
+        }
+        Ok(event)
+    }
+}

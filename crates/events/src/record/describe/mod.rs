@@ -1,0 +1,72 @@
+//! What a file says of its events and of the machine.
+
+mod host;
+mod tracepoints;
+
+pub(crate) use host::host;
+use perfscope_format::section::{ClockData, ClockReading, ClockResolution, Cmdline, Group, GroupDesc};
+use perfscope_format::{AttrFlags, Event, Feature, Metadata, SampleType};
+
+use super::Settings;
+use super::attach::Opened;
+use super::plan::{Plan, Role};
+use crate::Result;
+use crate::kernel::KernelRef;
+
+/// Adds the events, and the sections that follow from them.
+pub(crate) fn add_events(
+    kernel: KernelRef,
+    plan: &Plan,
+    opened: &[Opened],
+    settings: &Settings,
+    metadata: &mut Metadata,
+) -> Result<()> {
+    let mut groups: Vec<Group> = Vec::new();
+    for (position, planned) in plan.listed().enumerate() {
+        metadata.events.push(Event::new(&planned.event.name, planned.attr.clone(), Vec::new()));
+        match groups.last_mut() {
+            Some(group) if !planned.leads => group.members += 1,
+            _ => {
+                let name = planned.group_name.clone().unwrap_or_else(|| "{anon_group}".into());
+                groups.push(Group { name, leader: position as u32, members: 1 });
+            }
+        }
+    }
+    metadata.events[0].attr.flags |= plan.tracking();
+    for Opened { planned, id, .. } in opened {
+        metadata.events[if plan.events[*planned].role == Role::Listed { *planned } else { 0 }].ids.push(*id);
+    }
+    groups.retain(|group| group.members > 1);
+    if !groups.is_empty() {
+        metadata.set(&GroupDesc(groups));
+    }
+    if plan.listed().any(|planned| planned.attr.sample_type.contains(SampleType::BRANCH_STACK)) {
+        metadata.features.insert(Feature::BRANCH_STACK, Vec::new());
+    }
+    if plan.trace().is_some() {
+        // The writer fills in the index.
+        metadata.features.insert(Feature::AUXTRACE, Vec::new());
+    }
+    if let Some(formats) = tracepoints::tracing_data(kernel, plan)? {
+        metadata.features.insert(Feature::TRACING_DATA, formats);
+    }
+    if plan.events[0].attr.flags.contains(AttrFlags::USE_CLOCKID) {
+        add_clock(plan.events[0].attr.clockid, metadata);
+    }
+    metadata.set(&Cmdline(settings.command_line.clone()));
+    Ok(())
+}
+
+/// Lets a reader turn the timestamps into times of day.
+fn add_clock(clock: i32, metadata: &mut Metadata) {
+    let ask = |call: unsafe extern "C" fn(i32, *mut libc::timespec) -> i32, clock| {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: both functions write one `timespec`, and leave it alone if they fail.
+        unsafe { call(clock, &mut time) };
+        time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+    };
+    let (wall_time, clock_time) =
+        (ask(libc::clock_gettime, libc::CLOCK_REALTIME), ask(libc::clock_gettime, clock));
+    metadata.set(&ClockData(ClockReading { version: 1, clockid: clock as u32, wall_time, clock_time }));
+    metadata.set(&ClockResolution(ask(libc::clock_getres, clock)));
+}

@@ -1,0 +1,149 @@
+//! The writer's thread: batches go through the stages into one file after another.
+
+mod build_ids;
+mod carry;
+mod open_file;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
+
+use build_ids::BuildIdTable;
+use carry::Carry;
+use open_file::OpenFile;
+use perfscope_format::record::Auxtrace;
+use perfscope_format::{Codec, Metadata, Notes, Record};
+
+use super::preamble::Encoder;
+use super::{Command, Hooks, Output, Remote, Summary, remarks};
+use crate::Result;
+use crate::kernel::KernelRef;
+
+/// One pass over the rings.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub records: Vec<u8>,
+    pub traces: Vec<(Auxtrace, Vec<u8>)>,
+}
+
+impl Batch {
+    pub(crate) fn size(&self) -> usize {
+        self.records.len() + self.traces.iter().map(|(_, trace)| trace.len()).sum::<usize>()
+    }
+}
+
+pub(crate) enum Message {
+    Batch(Batch),
+    /// Ends the file with these records and notes.
+    End {
+        records: Vec<u8>,
+        notes: Notes,
+        is_last: bool,
+    },
+}
+
+/// What every file of a recording starts from.
+pub(crate) struct Template {
+    pub kernel: KernelRef,
+    pub metadata: Metadata,
+    /// The records that describe the events.
+    pub fixed_records: Vec<u8>,
+    pub has_build_ids: bool,
+}
+
+pub(crate) struct Files<'a> {
+    template: Template,
+    codec: Codec,
+    output: Output,
+    hooks: &'a mut dyn Hooks,
+    carry: Option<Carry>,
+}
+
+/// The first file, which has its header but not yet its name.
+pub(crate) struct FirstFile(OpenFile);
+
+impl<'a> Files<'a> {
+    /// `existing` are the records of the tasks and the kernel.
+    pub(crate) fn start(
+        template: Template,
+        existing: Vec<u8>,
+        output: Output,
+        hooks: &'a mut dyn Hooks,
+    ) -> Result<(Self, FirstFile)> {
+        let (codec, mut carry) = (Codec::new(&template.metadata), output.rotation.map(|_| Carry::default()));
+        carry.iter_mut().for_each(|carry| carry.observe(&codec, &existing));
+        let mut files = Self { template, codec, output, hooks, carry };
+        let first = files.create(existing)?;
+        Ok((files, FirstFile(first)))
+    }
+
+    fn create(&mut self, existing: Vec<u8>) -> Result<OpenFile> {
+        let Template { kernel, metadata, fixed_records, has_build_ids } = &self.template;
+        let build_ids = has_build_ids.then(|| BuildIdTable::new(*kernel));
+        let mut file = OpenFile::create(&mut self.output, metadata.clone(), self.hooks.stages(), build_ids)?;
+        let mut preamble = Encoder::new(&self.codec);
+        preamble.records = [fixed_records.as_slice(), &existing].concat();
+        preamble.add(&Record::FinishedInit, 0);
+        file.add(&self.output, preamble.records, Vec::new())?;
+        Ok(file)
+    }
+
+    /// Writes until the last file ends. `backlog` counts the bytes in `messages`.
+    pub(crate) fn write(
+        mut self,
+        FirstFile(mut file): FirstFile,
+        messages: Receiver<Message>,
+        backlog: &AtomicUsize,
+        remote: &Remote,
+    ) -> Result<Summary> {
+        self.output.commit()?;
+        let mut summary = Summary::default();
+        // The drain loop ends each file, because it knows what was lost. Ask it once.
+        let mut asked = None;
+        for message in messages {
+            match message {
+                Message::Batch(batch) => {
+                    let size = batch.size();
+                    self.carry.iter_mut().for_each(|carry| carry.observe(&self.codec, &batch.records));
+                    file.add(&self.output, batch.records, batch.traces)?;
+                    backlog.fetch_sub(size, Relaxed);
+                    let due = self.due(file.size(), summary.bytes);
+                    if let Some(command) = due.filter(|_| due != asked) {
+                        remote.post(command);
+                    }
+                    asked = due;
+                }
+                Message::End { records, mut notes, is_last } => {
+                    if is_last && asked == Some(Command::Stop) {
+                        notes.remarks.extend(self.output.size_limit.map(remarks::size_limit));
+                    }
+                    let finished = file.finish(&self.output, records, notes)?;
+                    summary.bytes += finished.bytes;
+                    summary.samples += finished.samples;
+                    (summary.remarks, summary.path) = (finished.notes.remarks, self.output.archive()?);
+                    if is_last {
+                        break;
+                    }
+                    summary.path.iter().for_each(|path| self.hooks.rotated(path));
+                    (file, asked) = (self.next_file()?, None);
+                }
+            }
+        }
+        Ok(summary)
+    }
+
+    fn due(&self, size: u64, size_of_earlier_files: u64) -> Option<Command> {
+        if self.output.size_limit.is_some_and(|limit| size_of_earlier_files + size >= limit) {
+            return Some(Command::Stop);
+        }
+        (size >= self.output.rotation?.size?).then_some(Command::Rotate)
+    }
+
+    fn next_file(&mut self) -> Result<OpenFile> {
+        let mut existing = Encoder::new(&self.codec);
+        self.carry.iter_mut().for_each(|carry| carry.hand_over(&self.codec, &mut existing));
+        let file = self.create(existing.records)?;
+        self.output.commit()?;
+        Ok(file)
+    }
+}

@@ -1,0 +1,40 @@
+//! Recording samples into a perf.data file.
+//!
+//! The calling thread only empties the kernel's rings. A second thread passes what it took through the
+//! [`Stage`]s and writes it. If that falls behind, samples are shed and counted; mappings never are.
+//!
+//! ```no_run
+//! use perfscope_events::record::{Output, Recorder, Settings};
+//! use perfscope_events::{Catalogue, Stdout, Target, Tasks, Workload};
+//!
+//! let mut workload = Workload::prepare(&["make"], Stdout::Inherit)?;
+//! let settings = Settings::new(Catalogue::new().parse("cpu-clock")?);
+//! let recorder = Recorder::open(settings, Target::new(Tasks::Workload(workload.pid())))?;
+//! let summary = recorder.run(Some(&mut workload), Output::file("perf.data"), &mut ())?;
+//! println!("{} samples, {} lost", summary.samples, summary.lost);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod attach;
+mod buffers;
+mod build_id;
+mod describe;
+mod drain;
+mod file;
+mod output;
+mod plan;
+mod preamble;
+mod pt;
+mod recorder;
+mod remarks;
+mod remote;
+mod settings;
+mod stage;
+
+pub use output::{Output, Rotation};
+pub use plan::{parse_branch_filter, parse_registers};
+pub use pt::TopaHazard;
+pub use recorder::{Recorder, Summary};
+pub use remote::{Command, Remote};
+pub use settings::{CallGraph, Rate, Settings, Trace, TraceMode};
+pub use stage::{Hooks, Stage};

@@ -1,0 +1,191 @@
+//! Where a recording goes, and how it takes the place of an older one.
+
+use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use perfscope_format::{Compression, Metadata, Writer};
+
+use crate::{Error, Result};
+
+/// A recording holds addresses and stack contents, so only its owner may read it.
+const MODE: u32 = 0o600;
+
+/// Where a recording goes.
+#[non_exhaustive]
+pub struct Output {
+    /// Compress the records.
+    pub compression: Option<Compression>,
+    /// Stop once this many bytes are written.
+    pub size_limit: Option<u64>,
+    /// End each file's name with the time, and start another at each [`super::Command::Rotate`].
+    pub rotation: Option<Rotation>,
+    /// `None` for a stream.
+    path: Option<PathBuf>,
+    stream: Option<Box<dyn Write + Send>>,
+    /// The file's name until the recording is sure to start.
+    draft: Option<PathBuf>,
+    finished: VecDeque<PathBuf>,
+    last_stamp: Duration,
+}
+
+/// When to start another file. Each can be read alone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Rotation {
+    /// After this long.
+    pub interval: Option<Duration>,
+    /// After this many bytes.
+    pub size: Option<u64>,
+    /// Delete the oldest of this recording's files beyond this many.
+    pub keep: Option<usize>,
+}
+
+impl Output {
+    /// A file. One that exists becomes `PATH.old`, but only once the recording has started.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self::new(Some(path.into()), None)
+    }
+
+    /// A stream, in the format that needs no seeking.
+    pub fn stream(stream: impl Write + Send + 'static) -> Self {
+        Self::new(None, Some(Box::new(stream)))
+    }
+
+    fn new(path: Option<PathBuf>, stream: Option<Box<dyn Write + Send>>) -> Self {
+        let (finished, last_stamp) = Default::default();
+        Self {
+            compression: None,
+            size_limit: None,
+            rotation: None,
+            path,
+            stream,
+            draft: None,
+            finished,
+            last_stamp,
+        }
+    }
+
+    /// For `map_err`.
+    pub(crate) fn cannot_write(&self) -> impl FnOnce(io::Error) -> Error + '_ {
+        |source| {
+            let name = self.path.as_ref().map_or("the recording".into(), |path| path.display().to_string());
+            Error::Io { action: format!("write {name}"), source }
+        }
+    }
+
+    /// Starts a file without touching one that exists.
+    pub(crate) fn create(&mut self, metadata: &Metadata) -> Result<Writer> {
+        let is_plain =
+            self.path.as_ref().is_some_and(|path| fs::metadata(path).map_or(true, |file| file.is_file()));
+        if self.rotation.is_some() && !is_plain {
+            return Err(Error::Invalid("only a plain file can be switched or given a timestamp".into()));
+        }
+        self.start_writer(metadata).map_err(self.cannot_write())
+    }
+
+    fn start_writer(&mut self, metadata: &Metadata) -> io::Result<Writer> {
+        let Some(path) = &mut self.path else {
+            return Writer::pipe(
+                self.stream.take().ok_or(io::ErrorKind::BrokenPipe)?,
+                metadata,
+                self.compression,
+            );
+        };
+        let mut file = match fs::metadata(&path) {
+            // A device, a FIFO, or an empty file such as mktemp makes: nothing can be lost.
+            Ok(existing) if !existing.is_file() || existing.len() == 0 => {
+                let file = File::options().write(true).open(&path)?;
+                if existing.is_file() {
+                    // Another user's file keeps the mode that they chose.
+                    let _ = file.set_permissions(Permissions::from_mode(MODE));
+                }
+                file
+            }
+            _ => {
+                if path.is_symlink() {
+                    *path = fs::canonicalize(&path)?;
+                }
+                let draft = path.with_file_name(format!(
+                    ".perfscope-{}-{}",
+                    std::process::id(),
+                    now().subsec_nanos()
+                ));
+                let file = File::options().write(true).create_new(true).mode(MODE).open(&draft)?;
+                self.draft = Some(draft);
+                file
+            }
+        };
+        match file.stream_position() {
+            Ok(_) => Writer::file(file, metadata, self.compression),
+            Err(_) => Writer::pipe(file, metadata, self.compression),
+        }
+    }
+
+    /// Gives the file its name.
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        let (Some(draft), Some(path)) = (&self.draft, &self.path) else { return Ok(()) };
+        match fs::rename(path, with_suffix(path, "old")) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => fs::rename(draft, path),
+        }
+        .map_err(self.cannot_write())?;
+        self.draft = None;
+        Ok(())
+    }
+
+    /// Puts a finished file away, and returns where it is.
+    pub(crate) fn archive(&mut self) -> Result<Option<PathBuf>> {
+        let (Some(rotation), Some(path)) = (self.rotation, &self.path) else { return Ok(self.path.clone()) };
+        let archived = loop {
+            self.last_stamp = now().max(self.last_stamp + Duration::from_millis(10));
+            let archived = with_suffix(path, &stamp(self.last_stamp));
+            if !archived.exists() {
+                break archived;
+            }
+        };
+        fs::rename(path, &archived).map_err(self.cannot_write())?;
+        self.finished.push_back(archived.clone());
+        let excess = rotation.keep.map_or(0, |keep| self.finished.len().saturating_sub(keep));
+        for oldest in self.finished.drain(..excess) {
+            // A collector may have taken it already.
+            let _ = fs::remove_file(oldest);
+        }
+        Ok(Some(archived))
+    }
+}
+
+impl Drop for Output {
+    fn drop(&mut self) {
+        if let Some(draft) = &self.draft {
+            let _ = fs::remove_file(draft);
+        }
+    }
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = OsString::from(path);
+    name.push(format!(".{suffix}"));
+    name.into()
+}
+
+fn now() -> Duration {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+}
+
+/// The local time down to hundredths of a second, as perf names its files.
+fn stamp(time: Duration) -> String {
+    // SAFETY: zero is valid for every field, and both pointers are to live locals.
+    let at = unsafe {
+        let mut at: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&(time.as_secs() as _), &mut at);
+        at
+    };
+    let fields =
+        [at.tm_mon + 1, at.tm_mday, at.tm_hour, at.tm_min, at.tm_sec, time.subsec_millis() as i32 / 10];
+    fields.iter().fold((at.tm_year + 1900).to_string(), |text, field| format!("{text}{field:02}"))
+}

@@ -1,0 +1,40 @@
+//! The optional features of the kernel, found by trying them, since vendors backport.
+
+use perfscope_format::{Attr, AttrFlags, EventType, ReadFormat, SampleType};
+
+use crate::kernel::{KernelRef, Scope};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Abilities {
+    /// An event counts its lost records (6.0).
+    pub counts_lost: bool,
+    /// Samples of inherited events may hold counter values (6.12).
+    pub inherits_reads: bool,
+    /// Which of `BUILD_ID` (5.12), `TEXT_POKE` (5.9) and `KSYMBOL` (5.1) it knows.
+    pub flags: AttrFlags,
+}
+
+/// An event that counts nothing, and that anyone who may use perf events may open.
+pub(crate) fn dummy() -> Attr {
+    let mut attr = Attr::new(EventType::SOFTWARE, 9);
+    attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    attr
+}
+
+impl Abilities {
+    pub(crate) fn probe(kernel: KernelRef) -> Self {
+        let accepts = |flags, sample_type, read_format| {
+            let mut attr = dummy();
+            (attr.sample_type, attr.read_format) = (sample_type, read_format);
+            attr.flags |= flags;
+            kernel.open(&attr, Scope::CALLER, None).is_ok()
+        };
+        let optional = AttrFlags::BUILD_ID | AttrFlags::TEXT_POKE | AttrFlags::KSYMBOL;
+        let known = optional.iter().filter(|&flag| accepts(flag, SampleType::empty(), ReadFormat::empty()));
+        Self {
+            flags: known.collect(),
+            counts_lost: accepts(AttrFlags::empty(), SampleType::empty(), ReadFormat::LOST),
+            inherits_reads: accepts(AttrFlags::INHERIT, SampleType::READ | SampleType::TID, ReadFormat::ID),
+        }
+    }
+}

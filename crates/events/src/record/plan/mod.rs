@@ -1,0 +1,252 @@
+//! From settings to the attributes that will be opened.
+//!
+//! Mappings, names and forks come from an event of their own, with a ring of its own. A flood of samples
+//! therefore cannot push them out, and they keep coming while sampling is paused. The file does not list that
+//! event: it gives its ids and flags to the first one, as if that had asked for them.
+
+mod abilities;
+mod names;
+mod relax;
+mod sampling;
+
+use std::ffi::CString;
+
+pub(crate) use abilities::Abilities;
+pub use names::{parse_branch_filter, parse_registers};
+use perfscope_format::{Attr, AttrFlags, ReadFormat, SampleType as Field};
+
+use super::remarks::{self, Remark};
+use super::{Settings, pt};
+use crate::kernel::KernelRef;
+use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks};
+
+/// The flags that decide when a group starts.
+const START: AttrFlags = AttrFlags::DISABLED.union(AttrFlags::ENABLE_ON_EXEC);
+/// The flags that the file moves from an unlisted event to the first.
+const TRACKING: AttrFlags = {
+    use AttrFlags as F;
+    let tasks = F::COMM.union(F::COMM_EXEC).union(F::TASK).union(F::NAMESPACES).union(F::CGROUP);
+    let code = F::MMAP.union(F::MMAP2).union(F::MMAP_DATA).union(F::BUILD_ID).union(F::KSYMBOL);
+    tasks.union(code).union(F::TEXT_POKE).union(F::CONTEXT_SWITCH)
+};
+
+/// One event to open in each place.
+#[derive(Clone, Debug)]
+pub(crate) struct Planned {
+    pub event: Event,
+    pub attr: Attr,
+    pub role: Role,
+    /// It leads the events that follow, up to the next that leads.
+    pub leads: bool,
+    pub weak: bool,
+    pub group_name: Option<String>,
+    /// Where its whole group can be opened.
+    pub cpus: Cpus,
+    pub filter: Option<CString>,
+    /// The kernel was left out because the user may not see it.
+    pub narrowed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    /// An event that was asked for.
+    Listed,
+    /// Context switches, which are as many as samples, and so share their rings.
+    Switches,
+    /// Mappings, names and forks.
+    SideBand,
+}
+
+impl Planned {
+    pub(crate) fn new(event: Event, role: Role) -> Self {
+        let (attr, cpus) = (event.attr.clone(), event.cpus.clone());
+        Self {
+            event,
+            attr,
+            role,
+            leads: true,
+            weak: false,
+            group_name: None,
+            cpus,
+            filter: None,
+            narrowed: false,
+        }
+    }
+
+    pub(crate) fn is_trace(&self) -> bool {
+        is_trace(&self.event)
+    }
+}
+
+fn is_trace(event: &Event) -> bool {
+    event.pmu.as_deref() == Some(pt::PMU)
+}
+
+/// The events to open, the listed ones first.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub events: Vec<Planned>,
+    pub remarks: Vec<Remark>,
+}
+
+impl Plan {
+    pub(crate) fn new(kernel: KernelRef, settings: &Settings, target: &Target) -> Result<Self> {
+        let abilities = Abilities::probe(kernel);
+        let mut plan = Self { events: Vec::new(), remarks: Vec::new() };
+        let inherit = settings.inherit && !settings.per_thread && target.tasks != Tasks::All;
+        for group in &settings.events {
+            plan.add_group(group, settings, inherit, abilities)?;
+        }
+        if plan.events.is_empty() {
+            return Err(Error::Invalid("there is no event to record".into()));
+        }
+        plan.limit_frequencies(kernel, settings)?;
+        pt::configure(kernel, &mut plan.events, settings)?;
+
+        let is_traced = plan.trace().is_some();
+        let mut shared = Field::empty();
+        shared.set(Field::IDENTIFIER, plan.events.len() > 1 || is_traced);
+        shared.set(
+            Field::CPU,
+            target.tasks == Tasks::All || target.cpus.is_some() || is_traced && !settings.per_thread,
+        );
+        plan.events.iter_mut().for_each(|planned| planned.attr.sample_type |= shared);
+        plan.add_unlisted(settings, inherit, abilities);
+
+        let clock = settings.clock.or((!is_traced).then_some(libc::CLOCK_MONOTONIC));
+        for Planned { attr, role, leads, .. } in &mut plan.events {
+            attr.flags |= AttrFlags::SAMPLE_ID_ALL;
+            attr.flags.set(AttrFlags::USE_CLOCKID, clock.is_some());
+            attr.clockid = clock.unwrap_or(0);
+            attr.read_format |= ReadFormat::ID;
+            attr.read_format.set(ReadFormat::LOST, abilities.counts_lost);
+            // Only leaders are ever off: throttling corrupts a disabled member on Linux 6.16.0 to 6.16.4.
+            attr.flags.set(AttrFlags::DISABLED, *leads);
+            let waits = settings.start_paused && *role != Role::SideBand;
+            attr.flags.set(
+                AttrFlags::ENABLE_ON_EXEC,
+                *leads && !waits && matches!(target.tasks, Tasks::Workload(_)),
+            );
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn listed(&self) -> impl Iterator<Item = &Planned> {
+        self.events.iter().filter(|planned| planned.role == Role::Listed)
+    }
+
+    pub(crate) fn trace(&self) -> Option<&Planned> {
+        self.events.iter().find(|planned| planned.is_trace())
+    }
+
+    pub(crate) fn sees_kernel(&self) -> bool {
+        self.listed().any(|planned| !planned.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL))
+    }
+
+    /// The side-band records that are asked for.
+    pub(crate) fn tracking(&self) -> AttrFlags {
+        self.events.iter().map(|planned| planned.attr.flags & TRACKING).collect()
+    }
+
+    fn add_group(
+        &mut self,
+        group: &EventGroup,
+        settings: &Settings,
+        inherit: bool,
+        can: Abilities,
+    ) -> Result<()> {
+        let start = self.events.len();
+        let cpus = group.events.iter().map(|event| &event.cpus).find(|cpus| **cpus != Cpus::Any);
+        for event in &group.events {
+            let mut planned = Planned::new(event.clone(), Role::Listed);
+            planned.leads = self.events.len() == start;
+            (planned.weak, planned.group_name) = (group.weak, group.name.clone());
+            planned.cpus = cpus.cloned().unwrap_or_default();
+            planned.attr.flags.set(AttrFlags::INHERIT, inherit);
+            sampling::configure(&mut planned, settings)?;
+            self.events.push(planned);
+        }
+        let members = &mut self.events[start..];
+        let Some(sampler) = members.iter().position(|planned| !planned.is_trace()) else { return Ok(()) };
+        if !members[sampler..].iter().any(|planned| planned.event.sample_read) {
+            return Ok(());
+        }
+        if inherit && !can.inherits_reads {
+            self.remarks.push(remarks::reads_not_inherited(&members[sampler].event.name));
+        }
+        let (is_group, leader) = (members.len() > 1, members[sampler].clone());
+        for (position, Planned { event, attr, weak, .. }) in members.iter_mut().enumerate() {
+            *weak = false;
+            attr.flags.set(AttrFlags::INHERIT, attr.flags.contains(AttrFlags::INHERIT) && can.inherits_reads);
+            // The others only count, and are read in each of the leader's samples.
+            if position > sampler && leader.event.sample_read {
+                attr.sample_period = 0;
+                attr.flags.remove(AttrFlags::FREQ);
+                attr.sample_type |= leader.attr.sample_type & (Field::PERIOD | Field::CALLCHAIN);
+            }
+            if event.sample_read {
+                attr.sample_type |= Field::READ;
+                attr.read_format.set(ReadFormat::GROUP, is_group);
+                attr.read_format.set(
+                    ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING,
+                    settings.running_time,
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn limit_frequencies(&mut self, kernel: KernelRef, settings: &Settings) -> Result<()> {
+        let limit = kernel.sysctl("perf_event_max_sample_rate").unwrap_or(100_000);
+        for Planned { event, attr, .. } in &mut self.events {
+            let asked = attr.sample_period;
+            if !attr.flags.contains(AttrFlags::FREQ) || asked <= limit {
+                continue;
+            }
+            attr.sample_period = limit;
+            match asked {
+                u64::MAX => {}
+                _ if settings.strict_frequency => {
+                    return Err(Refusal { event: event.name.clone(), cause: Cause::SampleRate(limit) }.into());
+                }
+                _ => self.remarks.push(remarks::lowered_frequency(&event.name, asked, limit)),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_unlisted(&mut self, settings: &Settings, inherit: bool, can: Abilities) {
+        use AttrFlags as F;
+        let mut flags = F::MMAP | F::MMAP2 | F::COMM | F::COMM_EXEC | F::TASK | settings.side_band;
+        flags.set(F::BUILD_ID, settings.build_ids && can.flags.contains(F::BUILD_ID));
+        flags.set(F::KSYMBOL, settings.kernel_symbols && can.flags.contains(F::KSYMBOL));
+        // perf finds a binary's unwind tables through its other mappings.
+        if self.listed().any(|planned| {
+            planned.attr.sample_type.contains(Field::STACK_USER)
+                && planned.attr.flags.contains(F::EXCLUDE_CALLCHAIN_USER)
+        }) {
+            flags |= F::MMAP_DATA;
+        }
+        if let Some(trace) = self.trace() {
+            // A decoder must know whose code a CPU ran, and what the kernel's code was at the time.
+            flags.set(F::CONTEXT_SWITCH, !settings.per_thread || flags.contains(F::CONTEXT_SWITCH));
+            let traces_kernel = !trace.attr.flags.contains(F::EXCLUDE_KERNEL);
+            flags.set(F::TEXT_POKE, traces_kernel && can.flags.contains(F::TEXT_POKE));
+        }
+        let trailer =
+            Field::TID | Field::TIME | Field::ID | Field::STREAM_ID | Field::CPU | Field::IDENTIFIER;
+        let inherit = inherit || self.listed().any(|planned| planned.attr.flags.contains(F::INHERIT));
+        for (role, flags) in
+            [(Role::Switches, flags & F::CONTEXT_SWITCH), (Role::SideBand, flags - F::CONTEXT_SWITCH)]
+        {
+            let mut attr = abilities::dummy();
+            attr.sample_period = 1;
+            attr.sample_type = self.events[0].attr.sample_type & trailer;
+            attr.flags |= flags;
+            attr.flags.set(F::INHERIT, inherit);
+            if !flags.is_empty() {
+                self.events.push(Planned::new(Event::new("the side-band event", attr), role));
+            }
+        }
+    }
+}

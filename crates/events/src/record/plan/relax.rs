@@ -1,0 +1,86 @@
+//! The nearest thing to an event that the kernel has refused.
+
+use perfscope_format::{AttrFlags, BranchSampleType as Branch, EventType, SampleType};
+
+use super::{Planned, START, sampling};
+use crate::kernel::KernelRef;
+use crate::record::remarks::{self, Remark};
+use crate::{Cause, Cpus};
+
+/// The software events that happen only in the kernel: context switches, migrations, cgroup switches.
+const KERNEL_ONLY: [u64; 3] = [3, 4, 11];
+const GUEST_OR_HOST: AttrFlags = AttrFlags::EXCLUDE_GUEST.union(AttrFlags::EXCLUDE_HOST);
+
+impl Planned {
+    /// Changes the event so that it may open after failing with `errno`. Returns false if nothing is left.
+    pub(crate) fn relax(
+        &mut self,
+        kernel: KernelRef,
+        errno: i32,
+        leader: Option<AttrFlags>,
+        said: &mut Vec<Remark>,
+    ) -> bool {
+        let lacks = matches!(errno, libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP);
+        if errno == libc::EACCES && self.may_narrow() {
+            self.narrow();
+        } else if !lacks && errno != libc::EINVAL {
+            return false;
+        } else if self.event.max_precise && self.attr.precise_ip > 0 {
+            self.attr.precise_ip -= 1;
+        } else if self.attr.branch_sample_type.contains(Branch::CALL_STACK | Branch::HW_INDEX) {
+            // Before Linux 5.7.
+            self.attr.branch_sample_type.remove(Branch::HW_INDEX);
+        } else if let Some(flags) = leader.filter(|_| self.weak && errno == libc::EINVAL) {
+            said.push(remarks::split_group(&self.event.name));
+            self.leads = true;
+            self.attr.flags |= flags & START;
+        } else if errno == libc::EOPNOTSUPP && !self.attr.flags.intersects(GUEST_OR_HOST) {
+            // Some PMUs cannot count in guests, and want to be told not to.
+            self.attr.flags |= AttrFlags::EXCLUDE_GUEST;
+        } else if lacks && self.is_plain_cycles() {
+            let cause = if kernel.has_core_pmu() { Cause::Unsupported(errno) } else { Cause::NoPmu };
+            said.push(remarks::substituted(&self.event.name, &self.attr, &cause));
+            self.become_clock();
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// An event that never fires in user space would give a false zero there.
+    fn may_narrow(&self) -> bool {
+        let attr = &self.attr;
+        let needs_kernel = attr.kind == EventType::TRACEPOINT
+            || attr.kind == EventType::SOFTWARE && KERNEL_ONLY.contains(&attr.config)
+            || self.event.probe.is_some();
+        let has_level = attr.flags.intersects(AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_USER);
+        !(needs_kernel || has_level || self.event.privilege_given)
+    }
+
+    fn narrow(&mut self) {
+        sampling::hide_kernel(&mut self.attr);
+        self.attr.flags |= AttrFlags::EXCLUDE_HV;
+        self.narrowed = true;
+        let name = &mut self.event.name;
+        let has_letters = self.attr.kind != EventType::BREAKPOINT && name.contains([':', '/']);
+        name.push_str(if has_letters { "u" } else { ":u" });
+    }
+
+    fn is_plain_cycles(&self) -> bool {
+        (self.attr.kind, self.attr.config) == (EventType::HARDWARE, 0)
+            && self.event.cpus == Cpus::Any
+            && !self.attr.sample_type.intersects(SampleType::BRANCH_STACK | SampleType::AUX)
+    }
+
+    fn become_clock(&mut self) {
+        let flags = self.attr.flags;
+        let level = match (flags.contains(AttrFlags::EXCLUDE_KERNEL), flags.contains(AttrFlags::EXCLUDE_USER))
+        {
+            (true, _) => ":u",
+            (_, true) => ":k",
+            _ => "",
+        };
+        (self.attr.kind, self.attr.precise_ip) = (EventType::SOFTWARE, 0);
+        self.event.name = format!("cpu-clock{level}");
+    }
+}

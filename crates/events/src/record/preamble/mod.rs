@@ -1,0 +1,46 @@
+//! The records that start a file: what was already there when the recording began.
+
+mod kernel_maps;
+mod tasks;
+
+pub(crate) use kernel_maps::{KERNEL_NAME, add_kernel_maps};
+use perfscope_format::record::IdIndex;
+use perfscope_format::{Codec, Record, SampleId, Words};
+pub(crate) use tasks::{add_tasks, parse_mapping};
+
+use super::attach::Opened;
+use super::buffers::Buffer;
+
+/// Makes up records. They have the time 0, so they sort before all that the kernel reports.
+pub(crate) struct Encoder<'a> {
+    codec: &'a Codec,
+    pub records: Vec<u8>,
+}
+
+impl<'a> Encoder<'a> {
+    pub(crate) fn new(codec: &'a Codec) -> Self {
+        Self { codec, records: Vec::new() }
+    }
+
+    pub(crate) fn add(&mut self, record: &Record<'_>, misc: u16) {
+        // Only a path of some 64 KiB fails, and the kernel does not report those either.
+        let _ = self.codec.encode(record, misc, &SampleId::default(), &mut self.records);
+    }
+}
+
+/// Says which ring, CPU and thread each id belongs to.
+pub(crate) fn add_id_index(opened: &[Opened], buffers: &[Buffer], to: &mut Encoder<'_>) {
+    const MOST_IN_RECORD: usize = 2000;
+    let mut entries = Vec::new();
+    for (ring, buffer) in buffers.iter().filter(|buffer| !buffer.is_side_band).enumerate() {
+        entries.extend(buffer.writers.iter().map(|&writer| {
+            let (tid, cpu) = opened[writer].place.numbers();
+            [opened[writer].id, ring as u64, cpu as u64, tid as u64]
+        }));
+    }
+    for entries in entries.chunks(MOST_IN_RECORD) {
+        let mut bytes = Vec::new();
+        let words = Words::store(entries.iter().flatten().copied(), &mut bytes);
+        to.add(&Record::IdIndex(IdIndex { count: entries.len() as u64, entries: words }), 0);
+    }
+}

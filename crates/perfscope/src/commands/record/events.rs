@@ -1,0 +1,96 @@
+//! `-e`, and the flags that apply to the `-e` before them.
+
+use anyhow::bail;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use perfscope_events::{Catalogue, EventGroup};
+use perfscope_format::EventType;
+
+use super::trace;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct EventArgs {
+    lists: Vec<String>,
+    /// Each filter, with the number of `-e` flags before it.
+    filters: Vec<(usize, String)>,
+}
+
+impl EventArgs {
+    pub(super) fn parse(&self, catalogue: &Catalogue) -> anyhow::Result<Vec<EventGroup>> {
+        if self.filters.iter().any(|(lists_before, _)| *lists_before == 0) {
+            bail!("--filter and --exclude-perf go after the -e that they apply to");
+        }
+        let mut groups = Vec::new();
+        if self.lists.is_empty() {
+            groups = catalogue.parse("cycles")?;
+            groups.iter_mut().flat_map(|group| &mut group.events).for_each(|event| event.max_precise = true);
+        }
+        for (position, list) in self.lists.iter().enumerate() {
+            let mut parsed = catalogue.parse(list)?;
+            let filters = self.filters.iter().filter(|(lists_before, _)| *lists_before == position + 1);
+            add_filters(&mut parsed, list, &filters.map(|(_, filter)| filter.as_str()).collect::<Vec<_>>())?;
+            groups.extend(parsed);
+        }
+        Ok(groups)
+    }
+}
+
+fn add_filters(groups: &mut [EventGroup], list: &str, filters: &[&str]) -> anyhow::Result<()> {
+    let mut is_used = filters.is_empty();
+    for event in groups.iter_mut().flat_map(|group| &mut group.events).filter(|_| !filters.is_empty()) {
+        let filter = match event.pmu.as_deref() {
+            Some("intel_pt") => trace::address_filters(&filters.join(","))?,
+            _ if event.attr.kind == EventType::TRACEPOINT => format!("({})", filters.join(") && (")),
+            _ => continue,
+        };
+        event.recorder_terms.push(("filter".into(), filter));
+        is_used = true;
+    }
+    if !is_used {
+        bail!("'{list}' takes no filter: only tracepoints and intel_pt do");
+    }
+    Ok(())
+}
+
+impl clap::FromArgMatches for EventArgs {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let values = |id| matches.get_many::<String>(id).into_iter().flatten().cloned();
+        let lists_before = |id| {
+            let count =
+                |place| matches.indices_of("event").into_iter().flatten().filter(|&at| at < place).count();
+            matches.indices_of(id).into_iter().flatten().map(count)
+        };
+        let not_ourselves = |count| (count, format!("common_pid != {}", std::process::id()));
+        let filters = lists_before("filter")
+            .zip(values("filter"))
+            .chain(lists_before("exclude-perf").map(not_ourselves));
+        Ok(Self { lists: values("event").collect(), filters: filters.collect() })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|args| *self = args)
+    }
+}
+
+impl clap::Args for EventArgs {
+    fn augment_args(command: Command) -> Command {
+        let flag = |name: &'static str| Arg::new(name).long(name).action(ArgAction::Append);
+        command.args([
+            flag("event").short('e').value_name("EVENT,...").help(
+                "What to sample, such as cycles:u, '{cycles,instructions}:S' or sched:sched_switch \
+                 [default: cycles, or cpu-clock without a PMU]",
+            ),
+            flag("filter").value_name("FILTER").help(
+                "A condition for the tracepoints of the -e before it, or for intel_pt a range such as \
+                 'filter main @ ./app'",
+            ),
+            flag("exclude-perf")
+                .num_args(0)
+                .default_missing_value("")
+                .help("Leave the recorder's main thread out of the tracepoints of the -e before it"),
+        ])
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}

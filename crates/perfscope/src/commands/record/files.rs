@@ -1,0 +1,65 @@
+//! The flags that say where a recording goes.
+
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use anyhow::bail;
+use perfscope_events::record::{Output, Rotation};
+use perfscope_format::Compression;
+
+use super::values::{self, Switch};
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct FileArgs {
+    /// The file to write, or - for standard output; one that exists is kept as FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "perf.data")]
+    output: PathBuf,
+    /// Compress with zstd, at a level from 1 to 22
+    #[arg(short = 'z', long, value_name = "LEVEL", value_parser = clap::value_parser!(u32).range(0..=22))]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    compression_level: Option<u32>,
+    /// Start another file at each SIGUSR2, or also after a size (100M) or a time (30s)
+    #[arg(long, value_name = "WHEN", value_parser = values::switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "signal")]
+    switch_output: Option<Switch>,
+    /// Keep only the newest N of those files
+    #[arg(long, value_name = "N", requires = "switch_output", value_parser = clap::value_parser!(u32).range(1..))]
+    switch_max_files: Option<u32>,
+    /// End the file's name with the time
+    #[arg(long)]
+    timestamp_filename: bool,
+    /// Stop at this size, such as 1G
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    max_size: Option<u64>,
+}
+
+impl FileArgs {
+    pub(super) fn is_stdout(&self) -> bool {
+        ["-", "/dev/stdout"].iter().any(|name| self.output.as_os_str() == *name)
+    }
+
+    pub(super) fn output(&self) -> anyhow::Result<Output> {
+        let mut output = match self.is_stdout() {
+            true if io::stdout().is_terminal() => {
+                bail!("a recording is binary: send -o - to a pipe or a file")
+            }
+            // Unbuffered: the standard one would search the records for newlines.
+            true => Output::stream(std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?)),
+            false => Output::file(&self.output),
+        };
+        output.compression = self.compression_level.filter(|&level| level > 0).map(Compression::zstd);
+        output.size_limit = self.max_size;
+        if self.switch_output.is_some() || self.timestamp_filename {
+            let rotation = output.rotation.insert(Rotation::default());
+            rotation.keep = self.switch_max_files.map(|files| files as usize);
+            match self.switch_output {
+                Some(Switch::Size(size)) => rotation.size = Some(size),
+                Some(Switch::Time(interval)) => rotation.interval = Some(interval),
+                _ => {}
+            }
+        }
+        Ok(output)
+    }
+}

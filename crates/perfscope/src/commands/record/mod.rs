@@ -1,0 +1,214 @@
+//! `perfscope record`.
+
+mod events;
+mod files;
+mod sampling;
+mod steer;
+mod trace;
+mod values;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::bail;
+use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
+use perfscope_events::{Catalogue, Stdout, Tasks, Workload};
+use perfscope_format::Remark;
+
+use crate::options::target::TargetArgs;
+use crate::signals::die_of;
+use steer::{Control, Steering};
+
+/// Sample a command, running processes or the system into a perf.data file
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  perfscope record -g -- ./app --its-flags
+  perfscope record -F 999 --call-graph dwarf -p 1234 -- sleep 10
+  perfscope record -e '{cycles,instructions}:S' -- ./app
+  perfscope record -a -g -z --switch-output=1m --switch-max-files 60
+  perfscope record -e intel_pt//u --snapshot=e -- ./app")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    recording: RecordArgs,
+    #[command(flatten)]
+    files: files::FileArgs,
+    /// Check the flags and the events' names, and record nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// The flags of every command that records.
+#[derive(Clone, Debug, clap::Args)]
+pub(crate) struct RecordArgs {
+    #[command(flatten)]
+    events: events::EventArgs,
+    #[command(flatten)]
+    pub(crate) sampling: sampling::SamplingArgs,
+    /// The size of each CPU's ring, in pages or as 4M; after a comma, that of its trace ring
+    #[arg(short, long, value_name = "SIZE[,SIZE]", value_parser = values::ring_pages)]
+    mmap_pages: Option<values::RingPages>,
+    /// Empty the rings at this real-time priority
+    #[arg(short, long, value_name = "PRIORITY", value_parser = clap::value_parser!(u8).range(1..=99))]
+    realtime: Option<u8>,
+    /// Write each record within a millisecond
+    #[arg(long)]
+    no_buffering: bool,
+    /// Take enable, disable, snapshot and stop from fifo:COMMANDS[,ACKS] or fd:N[,N]
+    #[arg(long, value_name = "CHANNEL")]
+    control: Option<String>,
+    /// Leave out build ids
+    #[arg(short = 'B', long)]
+    no_buildid: bool,
+    /// Leave out BPF programs that are loaded meanwhile
+    #[arg(long)]
+    no_bpf_event: bool,
+    /// perf needs these flags for what always happens here
+    #[arg(short = 'N', long, hide = true, aliases = ["buildid-all", "buildid-mmap", "timestamp-boundary"])]
+    no_buildid_cache: bool,
+    /// Print nothing but errors
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+
+    #[command(flatten)]
+    pub(crate) target: TargetArgs,
+    /// Do not follow new threads and children (the default with -t)
+    #[arg(short = 'i', long)]
+    no_inherit: bool,
+    /// Use a ring for each thread instead of each CPU; new threads are not followed
+    #[arg(long)]
+    per_thread: bool,
+    /// With -a or -C, only the members of this cgroup
+    #[arg(short = 'G', long, value_name = "NAME")]
+    cgroup: Option<PathBuf>,
+
+    #[command(flatten)]
+    fields: sampling::FieldArgs,
+    #[command(flatten)]
+    trace: trace::TraceArgs,
+}
+
+/// A finished recording.
+pub(crate) struct Recorded {
+    pub(crate) summary: Summary,
+    /// The signal that ended it.
+    pub(crate) signal: Option<i32>,
+}
+
+impl Recorded {
+    /// The workload's status, or success if it did not end by itself.
+    pub(crate) fn exit_code(&self) -> ExitCode {
+        self.summary.outcome.map_or(ExitCode::SUCCESS, |outcome| outcome.exit_code().into())
+    }
+}
+
+pub(crate) fn run(Args { recording, files, dry_run }: Args) -> anyhow::Result<ExitCode> {
+    if dry_run {
+        return recording.settings().map(|_| ExitCode::SUCCESS);
+    }
+    let (output, stdout) =
+        (files.output()?, if files.is_stdout() { Stdout::Stderr } else { Stdout::Inherit });
+    let mut said = Vec::new();
+    let mut tell = |remarks: &[Remark]| {
+        for remark in remarks.iter().filter(|_| !recording.quiet) {
+            if !said.contains(remark) {
+                note(format_args!("{}\n  fix: {}", remark.message, remark.remedy));
+                said.push(remark.clone());
+            }
+        }
+    };
+    let recorded = recording.record(output, stdout, &mut tell)?;
+    tell(&recorded.summary.remarks);
+    if !recording.quiet {
+        summarise(&recorded.summary);
+    }
+    if let Some(signal) = recorded.signal {
+        die_of(signal);
+    }
+    Ok(recorded.exit_code())
+}
+
+impl RecordArgs {
+    /// Records into `output`. `on_open` hears, before anything runs, where the events differ from the request.
+    pub(crate) fn record(
+        &self,
+        output: Output,
+        stdout: Stdout,
+        on_open: impl FnOnce(&[Remark]),
+    ) -> anyhow::Result<Recorded> {
+        let settings = self.settings()?;
+        let control = self.control.as_deref().map(Control::open).transpose()?;
+        let command = &self.target.command;
+        let mut workload = (!command.is_empty()).then(|| Workload::prepare(command, stdout)).transpose()?;
+        let target = self.target.target(workload.as_ref())?;
+        if settings.cgroup.is_some() && target.tasks != Tasks::All {
+            bail!("-G picks a cgroup out of whole CPUs: add -a or -C");
+        }
+        let steering = Steering::new(control)?;
+        let recorder = Recorder::open(settings, target)?;
+        on_open(recorder.remarks());
+
+        let (remote, (finished, running)) = (recorder.remote(), io::pipe()?);
+        let steerer =
+            thread::Builder::new().name("signals".into()).spawn(move || steering.run(&remote, finished))?;
+        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self });
+        drop(running);
+        let signal = steerer.join().ok().flatten();
+        Ok(Recorded { summary: summary?, signal })
+    }
+
+    fn settings(&self) -> anyhow::Result<Settings> {
+        let mut settings = Settings::new(self.events.parse(&Catalogue::new())?);
+        self.sampling.apply(&mut settings);
+        self.fields.apply(&mut settings);
+        self.trace.apply(&mut settings);
+        values::RingPages(settings.ring_pages, settings.trace.pages) = self.mmap_pages.unwrap_or_default();
+        settings.inherit = !self.no_inherit && self.target.tid.is_empty();
+        settings.per_thread = self.per_thread;
+        settings.cgroup = self
+            .cgroup
+            .as_ref()
+            .map(|name| Path::new("/sys/fs/cgroup").join(name.strip_prefix("/").unwrap_or(name)));
+        settings.realtime_priority = self.realtime;
+        (settings.build_ids, settings.kernel_symbols) = (!self.no_buildid, !self.no_bpf_event);
+        if self.no_buffering {
+            settings.flush_interval = Duration::from_millis(1);
+        }
+        settings.command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+        Ok(settings)
+    }
+}
+
+struct Wiring<'a> {
+    args: &'a RecordArgs,
+}
+
+impl Hooks for Wiring<'_> {
+    fn stages(&mut self) -> Vec<Box<dyn Stage>> {
+        Vec::new()
+    }
+
+    fn rotated(&mut self, path: &Path) {
+        if !self.args.quiet {
+            note(format_args!("wrote {}", path.display()));
+        }
+    }
+}
+
+fn summarise(&Summary { ref path, bytes, samples, lost, .. }: &Summary) {
+    if lost > 0 {
+        let share = 100.0 * lost as f64 / (lost + samples) as f64;
+        note(format_args!(
+            "{lost} samples ({share:.1}%) were lost\n  fix: lower -F, or use larger rings with -m"
+        ));
+    }
+    let place = path.as_ref().map_or("standard output".into(), |path| path.display().to_string());
+    note(format_args!("wrote {place} ({samples} samples, {:.3} MB)", bytes as f64 / 1e6));
+}
+
+/// A closed terminal must not cost the recording, so a failure to print is let pass.
+fn note(text: std::fmt::Arguments<'_>) {
+    let _ = writeln!(io::stderr(), "perfscope record: {text}");
+}
