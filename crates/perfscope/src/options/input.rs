@@ -13,6 +13,7 @@ use perfscope_analysis::trust::Trust;
 use perfscope_analysis::{Detail, Error, Recording};
 use perfscope_format::Reader;
 
+use super::addresses::AddressArgs;
 use super::filter::FilterArgs;
 use super::names::NameArgs;
 use crate::terminal::progress;
@@ -95,6 +96,8 @@ pub(crate) struct SourceArgs {
     pub(crate) filter: FilterArgs,
     #[command(flatten)]
     pub(crate) names: NameArgs,
+    #[command(flatten)]
+    pub(crate) addresses: AddressArgs,
 }
 
 impl SourceArgs {
@@ -107,8 +110,9 @@ impl SourceArgs {
         let mut detail = detail.clone();
         detail.inlines &= self.names.inlines();
         detail.max_stack = detail.max_stack.min(self.names.max_stack());
-        let profile = progress::showing(recording.progress(), || recording.profile(&detail))
+        let mut profile = progress::showing(recording.progress(), || recording.profile(&detail))
             .map_err(|error| self.input.blame(error))?;
+        self.addresses.policy()?.apply(&mut profile);
         self.input.check(&profile.trust)?;
         Ok(profile)
     }

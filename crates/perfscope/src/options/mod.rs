@@ -1,5 +1,6 @@
 //! Flags that several commands share.
 
+pub(crate) mod addresses;
 pub(crate) mod filter;
 pub(crate) mod input;
 pub(crate) mod names;

@@ -1,0 +1,39 @@
+//! The flag that sets how kernel and physical addresses are shown.
+
+use std::sync::OnceLock;
+
+use perfscope_analysis::addresses::Addresses;
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct AddressArgs {
+    /// How to show kernel and physical addresses [default: real in text, hidden in pages and exports]
+    #[arg(long, value_name = "POLICY")]
+    addresses: Option<Policy>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Policy {
+    /// As they were recorded
+    Real,
+    /// As a hash under a new random key, so equal addresses stay equal within one run
+    Hashed,
+    /// Not at all
+    Hidden,
+}
+
+impl AddressArgs {
+    /// Changes the default, for output that is made to be passed on.
+    pub(crate) fn hide_by_default(&mut self) {
+        self.addresses.get_or_insert(Policy::Hidden);
+    }
+
+    pub(crate) fn policy(&self) -> anyhow::Result<Addresses> {
+        // One key serves the whole run, so that two recordings can be compared.
+        static HASHED: OnceLock<Addresses> = OnceLock::new();
+        Ok(match self.addresses.unwrap_or(Policy::Real) {
+            Policy::Real => Addresses::default(),
+            Policy::Hashed => Addresses::hashed().map(|fresh| *HASHED.get_or_init(|| fresh))?,
+            Policy::Hidden => Addresses::hidden(),
+        })
+    }
+}
