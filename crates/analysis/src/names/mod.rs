@@ -2,6 +2,7 @@
 //! addresses from them.
 
 mod binary;
+mod collect;
 mod debug_files;
 mod debuginfod;
 mod embedded;
@@ -18,6 +19,7 @@ mod processes;
 mod tests;
 
 pub use binary::{BinaryKey, BinaryKind};
+pub use collect::NameCollector;
 pub use embedded::{EmbeddedNames, Location};
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};
@@ -149,8 +151,11 @@ impl Names {
             }
             BinaryKind::File => {
                 let names = self.of(key);
-                if names.image().is_ok_and(|image| image.root != self.context.root()) {
-                    names.dwarf_files();
+                match names.image() {
+                    Ok(image) if image.root != self.context.root() => _ = names.dwarf_files(),
+                    Ok(_) => {}
+                    // The next process to map it may live long enough.
+                    Err(_) => _ = lock(&self.binaries).remove(key),
                 }
             }
             _ => {}

@@ -30,20 +30,23 @@ struct State {
 
 impl Processes {
     pub(super) fn note(&self, pid: i32, key: &BinaryKey) {
-        if key.kind != BinaryKind::File {
-            return;
+        if !is_jitdump(&key.path) {
+            return self.note_witness(pid, key);
         }
         let mut state = lock(&self.0);
-        if is_jitdump(&key.path) {
-            let dumps = state.dumps.entry(pid).or_default();
-            dumps.retain(|path| *path != key.path);
-            dumps.push(key.path.clone());
-        } else if let Some(pids) = state.witnesses.get_mut(&key.path) {
+        let dumps = state.dumps.entry(pid).or_default();
+        dumps.retain(|path| *path != key.path);
+        dumps.push(key.path.clone());
+    }
+
+    /// Notes that `pid` may see the file of `key` where this process does not.
+    pub(super) fn note_witness(&self, pid: i32, key: &BinaryKey) {
+        if key.kind == BinaryKind::File {
+            let mut state = lock(&self.0);
+            let pids = state.witnesses.entry(key.path.clone()).or_default();
             pids.retain(|&known| known != pid);
             pids.insert(0, pid);
             pids.truncate(WITNESSES);
-        } else {
-            state.witnesses.insert(key.path.clone(), vec![pid]);
         }
     }
 

@@ -31,7 +31,7 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub(super) fn new(
+    pub(crate) fn new(
         metadata: &Metadata,
         name_options: &NameOptions,
         filter: &Filter,

@@ -13,7 +13,7 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(size: Option<u64>) -> Self {
+    pub(crate) fn new(size: Option<u64>) -> Self {
         Self { size, ..Self::default() }
     }
 

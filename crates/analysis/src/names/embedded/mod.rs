@@ -47,10 +47,21 @@ impl EmbeddedNames {
     }
 
     /// Looks up the sampled offsets of each binary, and keeps the reasons for missing or doubtful names too.
-    pub fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)]) -> Self {
+    pub(super) fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)], with_source: bool) -> Self {
         let gather = |(key, offsets): &(BinaryKey, Vec<u64>)| {
             let names = names.of(key);
-            let locations: Vec<_> = offsets.par_iter().map(|&offset| names.location(offset)).collect();
+            let locate = |&offset: &u64| match with_source {
+                true => names.location(offset),
+                false => Location {
+                    offset,
+                    address: names.address(offset),
+                    symbol: names.symbol(offset),
+                    source: Vec::new(),
+                },
+            };
+            // Loading a binary's tables takes one core, and would keep any other that came waiting.
+            let mut locations: Vec<_> = offsets.iter().take(1).map(locate).collect();
+            locations.par_extend(offsets.par_iter().skip(1).with_min_len(256).map(locate));
             let is_complete = locations.iter().all(|location| location.symbol.is_some());
             let is_void = names.was_rewritten();
             let mut binary = EmbeddedBinary::new(key, locations.into_iter().filter(|_| !is_void))?;
@@ -66,7 +77,7 @@ impl EmbeddedNames {
             }
             Some(Arc::new(binary))
         };
-        Self { binaries: sampled.par_iter().filter_map(gather).collect() }
+        Self { binaries: sampled.par_iter().with_max_len(1).filter_map(gather).collect() }
     }
 
     /// Puts the section into `metadata`, in place of any that was there.

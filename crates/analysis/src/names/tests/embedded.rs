@@ -84,7 +84,8 @@ fn names_and_the_reasons_for_their_absence_outlive_the_files() {
     let mut metadata = Metadata::default();
     let options = NameOptions { offline: true, ..NameOptions::default() };
     let sampled = [&whole, &stripped].map(|program| (program.key.clone(), vec![program.offset]));
-    EmbeddedNames::gather(&Names::new(&metadata, options.clone()).unwrap(), &sampled).store(&mut metadata);
+    EmbeddedNames::gather(&Names::new(&metadata, options.clone()).unwrap(), &sampled, true)
+        .store(&mut metadata);
     drop((whole, stripped));
     let names = Names::new(&metadata, options).unwrap();
     assert_eq!(
@@ -102,7 +103,8 @@ fn a_stored_size_and_time_expose_a_rewrite_that_nothing_else_would() {
         let recorder = Names::new(&metadata, NameOptions::default()).unwrap();
         recorder.hold_mapping(0, &program.key);
         is_rewritten_while_recording.then(rewrite);
-        EmbeddedNames::gather(&recorder, &[(program.key.clone(), vec![program.offset])]).store(&mut metadata);
+        EmbeddedNames::gather(&recorder, &[(program.key.clone(), vec![program.offset])], true)
+            .store(&mut metadata);
         rewrite();
         let names = Names::new(&metadata, NameOptions::default()).unwrap().of(&program.key);
         assert_eq!(names.symbol(program.offset).is_none(), is_rewritten_while_recording);

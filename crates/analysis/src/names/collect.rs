@@ -1,0 +1,114 @@
+//! Follows a recording as it is made, and stores the names of what it sampled.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use perfscope_format::{Metadata, RawRecord, Record, RecordType, Records};
+use rustc_hash::FxHashMap;
+
+use super::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions};
+use crate::recording::{Context, Progress};
+use crate::resolve::{Resolved, Resolver};
+use crate::timeline::SideBand;
+use crate::{Error, Filter};
+
+/// With fewer samples than this, only the symbols of programs are stored. Reading the kernel's list and
+/// expanding a library's DWARF would take many times as long as what was recorded.
+const FEWEST_FOR_EVERYTHING: u64 = 32;
+
+/// Collects the sampled places with the resolver that reports use, so that they ask for the same ones.
+pub struct NameCollector {
+    context: Context,
+    side_band: SideBand,
+    parents: FxHashMap<i32, i32>,
+    resolver: Resolver,
+    frames: Vec<Resolved>,
+    samples: u64,
+}
+
+impl NameCollector {
+    /// Prepares for records of the events in `metadata`, from processes on this machine.
+    pub fn new(metadata: &Metadata) -> Result<Self, Error> {
+        let options = NameOptions { offline: true, ..NameOptions::default() };
+        Ok(Self {
+            context: Context::new(metadata, &options, &Filter::default(), Arc::new(Progress::new(None)))?,
+            side_band: SideBand::default(),
+            parents: FxHashMap::default(),
+            resolver: Resolver::default(),
+            frames: Vec::new(),
+            samples: 0,
+        })
+    }
+
+    /// Takes a run of records in any order. Every mapping that is older than one of its samples must be
+    /// among them, or have come before.
+    pub fn observe(&mut self, records: &[u8]) {
+        let records = || Records::new(records, self.context.codec.endian());
+        let (all, samples) = (records(), records().filter(|raw| raw.kind == RecordType::SAMPLE));
+        self.follow_processes(all);
+        self.resolver.forget_task();
+        samples.for_each(|raw| self.resolve(&raw));
+    }
+
+    /// Names what was sampled, and stores that in `metadata`.
+    pub fn finish(&self, metadata: &mut Metadata) {
+        let mut offsets = BTreeMap::<_, Vec<u64>>::new();
+        for location in self.resolver.locations() {
+            offsets.entry(location.binary).or_default().extend([location.offset, location.line_offset(None)]);
+        }
+        let is_brief = self.samples < FEWEST_FOR_EVERYTHING;
+        let sampled =
+            offsets.into_iter().filter(|&(binary, _)| !(is_brief && self.context.timeline.is_kernel(binary)));
+        let sampled = sampled.map(|(binary, mut offsets)| {
+            offsets.sort_unstable();
+            offsets.dedup();
+            (self.context.timeline.binary(binary).clone(), offsets)
+        });
+        let sampled: Vec<(BinaryKey, _)> =
+            sampled.filter(|(key, _)| key.kind != BinaryKind::Unknown).collect();
+        if !sampled.is_empty() {
+            EmbeddedNames::gather(&self.context.names, &sampled, !is_brief).store(metadata);
+        }
+    }
+
+    fn follow_processes(&mut self, records: Records<'_>) {
+        let Context { codec, timeline, names, timed, .. } = &mut self.context;
+        let mut latest_sample = 0;
+        for raw in records {
+            if raw.kind == RecordType::SAMPLE {
+                latest_sample =
+                    latest_sample.max(codec.sample_event_and_time(&raw).map_or(0, |(_, time)| time));
+            } else if SideBand::takes(raw.kind) {
+                self.side_band.push(if *timed { codec.sample_id(&raw).time } else { 0 }, &raw);
+            }
+            if raw.kind == RecordType::FORK
+                && let Ok(Record::Fork(fork)) = codec.decode(&raw)
+                && fork.pid != fork.parent_pid
+            {
+                self.parents.insert(fork.pid, fork.parent_pid);
+            }
+        }
+        timeline.extend(&self.side_band.release(latest_sample, codec.endian()), codec, |pid, key| {
+            // A brief process may be gone already, while its parent still sees the same files.
+            self.parents
+                .get(&pid)
+                .into_iter()
+                .for_each(|&parent| names.context.processes.note_witness(parent, key));
+            names.hold_mapping(pid, key);
+        });
+    }
+
+    fn resolve(&mut self, raw: &RawRecord<'_>) {
+        let Self { context, resolver, .. } = self;
+        let Ok(sample) = context.codec.sample(raw) else { return };
+        self.samples += 1;
+        resolver.enter(&context.timeline, sample.pid, sample.tid, sample.time);
+        resolver.leaf(&context.timeline, &sample);
+        resolver.stack(context, &sample, &mut self.frames);
+        for branch in sample.branches.iter() {
+            [branch.from, branch.to]
+                .iter()
+                .for_each(|&address| _ = resolver.anywhere(&context.timeline, address));
+        }
+    }
+}
