@@ -76,7 +76,10 @@ impl Kernel for Linux {
     }
 
     fn read_file(&self, path: &Path) -> io::Result<Vec<u8>> {
-        fs::read(path)
+        // Some files of tracefs answer only the first read, which `fs::read` makes a tiny one.
+        let mut bytes = Vec::with_capacity(4096);
+        self.open_file(path)?.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     fn open_file(&self, path: &Path) -> io::Result<Box<dyn io::Read>> {

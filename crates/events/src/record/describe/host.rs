@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{BufRead, BufReader};
 
-use perfscope_format::section::{self, CpuCount, NumaNode, Pair, PmuCapabilities, Siblings};
+use perfscope_format::section::{self, CpuCount, NumaNode, Pair, PmuCapabilities, Section, Siblings};
 use perfscope_format::{Endian, Feature, Metadata};
 
 use crate::Catalogue;
@@ -72,13 +72,18 @@ fn add_cpus(kernel: KernelRef, metadata: &mut Metadata) {
         }
         lists
     };
-    metadata.set(&section::CpuTopology(Siblings {
-        sockets: sets("core_siblings_list"),
-        cores: sets("thread_siblings_list"),
-    }));
-    let id = |cpu, file| topology(cpu, file).and_then(|id| id.parse().ok()).unwrap_or(-1i32).to_ne_bytes();
-    let ids = (0..available).flat_map(|cpu| [id(cpu, "core_id"), id(cpu, "physical_package_id")]).flatten();
-    metadata.features.entry(Feature::CPU_TOPOLOGY).or_default().extend(ids);
+    let ids = |cpu, files: &[&'static str]| -> Vec<_> {
+        let id = |file| topology(cpu, file).and_then(|id| id.parse().ok()).unwrap_or(-1i32);
+        files.iter().copied().map(id).flat_map(i32::to_ne_bytes).collect()
+    };
+    let sockets = sets("core_siblings_list");
+    let dies = Some(sets("die_cpus_list")).filter(|dies| !dies.is_empty()).unwrap_or(sockets.clone());
+    metadata.set(&section::CpuTopology(Siblings { sockets, cores: sets("thread_siblings_list") }));
+    // In a pipe, perf cannot do without these later additions. The dies are a list like the command line.
+    let bytes = metadata.features.entry(Feature::CPU_TOPOLOGY).or_default();
+    bytes.extend((0..available).flat_map(|cpu| ids(cpu, &["core_id", "physical_package_id"])));
+    bytes.extend(section::Cmdline(dies).to_bytes(Endian::NATIVE));
+    bytes.extend((0..available).flat_map(|cpu| ids(cpu, &["die_id"])));
 }
 
 fn add_nodes(kernel: KernelRef, metadata: &mut Metadata) {
