@@ -103,11 +103,11 @@ impl LiveUnwinder {
         // For other architectures the frame pointers that the kernel followed are the best there is.
         if ending.cut != Some(Cut::OtherArchitecture) {
             let kernel = sample.callchain.iter().take_while(|&word| word != context::USER);
-            let (innermost, callers) = self.walker.frames.split_at(self.walker.frames.len().min(1));
-            let user = innermost.iter().flat_map(|&address| [context::USER, address]);
-            // Readers take every frame but the first for a return address, and look just before it.
-            let callers = callers.iter().map(|address| address.wrapping_add(1));
-            sample.callchain = Words::store(kernel.chain(user).chain(callers), &mut self.chain);
+            // As in perf's unwinder, a caller's address lies within its call. The return address would be named
+            // after the next line, or even the next function.
+            let frames = &self.walker.frames;
+            let user = frames.first().map(|_| &context::USER).into_iter().chain(frames).copied();
+            sample.callchain = Words::store(kernel.chain(user), &mut self.chain);
         }
         self.output.encode(&Record::Sample(sample), raw.misc, &Default::default(), &mut self.rewritten).ok()
     }

@@ -59,17 +59,15 @@ impl Waits {
     /// The name of the event in a recording, which is also perf's.
     pub const EVENT: &str = "offcpu-time";
 
-    /// `event` must sample every context switch, with its period. It is renamed in `metadata`. The SWITCH
-    /// records are dropped, unless `keep_switches` is set.
-    pub fn new(metadata: &mut Metadata, event: usize, keep_switches: bool) -> Self {
-        if let Some(event) = metadata.events.get_mut(event) {
-            event.name = Some(Self::EVENT.into());
-        }
+    /// Takes on the event called [`Self::EVENT`], if there is one. It must sample every context switch, with
+    /// a period. The SWITCH records are dropped, unless `keep_switches` is set.
+    pub fn new(metadata: &mut Metadata, keep_switches: bool) -> Option<Self> {
+        let event = metadata.events.iter().position(|event| event.name.as_deref() == Some(Self::EVENT))?;
         for event in metadata.events.iter_mut().filter(|_| !keep_switches) {
             event.attr.flags.remove(AttrFlags::CONTEXT_SWITCH);
         }
         let (codec, threads) = (Codec::new(metadata), FxHashMap::default());
-        Self {
+        Some(Self {
             codec,
             event,
             keep_switches,
@@ -78,7 +76,7 @@ impl Waits {
             start: None,
             threads,
             totals: Totals::default(),
-        }
+        })
     }
 
     /// Rewrites what one pass over all the rings has brought.

@@ -15,8 +15,8 @@ pub struct Settings {
     /// The events. Sample fields that an event's attribute already has are kept. Besides those of the `-e`
     /// syntax, its `recorder_terms` may hold a `filter`.
     pub events: Vec<EventGroup>,
-    /// The rate of events that have none of their own. The default is 4000 Hz, and every hit of a
-    /// tracepoint, probe or breakpoint.
+    /// The rate of events that have none of their own. The default is 4000 Hz (999 with
+    /// [`CallGraph::Both`]), and every hit of a tracepoint, probe or breakpoint.
     pub rate: Option<Rate>,
     /// Fail, rather than lower a frequency that the kernel does not allow.
     pub strict_frequency: bool,

@@ -29,8 +29,8 @@ fn waits(passes: &[Vec<(u64, i32, Step)>], end: u64) -> (Vec<Wait>, Vec<String>)
     let mut attr = Attr::new(EventType::SOFTWARE, 3);
     attr.sample_type = SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::PERIOD;
     attr.flags = AttrFlags::SAMPLE_ID_ALL;
-    let mut metadata = Metadata::new(Endian::NATIVE, vec![Event::new("context-switches", attr, vec![1])]);
-    let (codec, mut waits) = (Codec::new(&metadata), Waits::new(&mut metadata, 0, false));
+    let mut metadata = Metadata::new(Endian::NATIVE, vec![Event::new(Waits::EVENT, attr, vec![1])]);
+    let (codec, mut waits) = (Codec::new(&metadata), Waits::new(&mut metadata, false).unwrap());
     let (mut written, mut notes) = (Vec::new(), Notes::default());
     for pass in passes {
         let mut records = Vec::new();

@@ -9,6 +9,8 @@ use crate::record::{CallGraph, Rate, Settings};
 use crate::{Error, Event, Result};
 
 const DEFAULT_FREQUENCY: u64 = 4000;
+/// Each of these samples takes up to 64 KiB of a ring.
+const UNWINDING_FREQUENCY: u64 = 999;
 const LEVELS: AttrFlags =
     AttrFlags::EXCLUDE_USER.union(AttrFlags::EXCLUDE_KERNEL).union(AttrFlags::EXCLUDE_HV);
 
@@ -22,7 +24,7 @@ pub(super) fn configure(planned: &mut Planned, settings: &Settings) -> Result<()
         attr.sample_period = 1;
     } else {
         (call_graph, branches) = (settings.call_graph, settings.branches);
-        set_rate(attr, event, settings.rate);
+        set_rate(attr, event, settings);
         attr.sample_type |= settings.fields;
         attr.sample_regs_user |= settings.user_registers;
         attr.sample_regs_intr |= settings.interrupt_registers;
@@ -82,13 +84,17 @@ pub(super) fn hide_kernel(attr: &mut Attr) {
     }
 }
 
-fn set_rate(attr: &mut Attr, event: &Event, rate: Option<Rate>) {
+fn set_rate(attr: &mut Attr, event: &Event, settings: &Settings) {
     let is_discrete = matches!(attr.kind, EventType::TRACEPOINT | EventType::BREAKPOINT)
         || matches!(event.pmu.as_deref(), Some("kprobe" | "uprobe"))
         || event.probe.is_some();
     if attr.sample_period == 0 {
-        let default = if is_discrete { Rate::Period(1) } else { Rate::Frequency(DEFAULT_FREQUENCY) };
-        let (period, is_frequency) = match rate.unwrap_or(default) {
+        let default = match settings.call_graph {
+            _ if is_discrete => Rate::Period(1),
+            Some(CallGraph::Both { .. }) => Rate::Frequency(UNWINDING_FREQUENCY),
+            _ => Rate::Frequency(DEFAULT_FREQUENCY),
+        };
+        let (period, is_frequency) = match settings.rate.unwrap_or(default) {
             Rate::Period(period) => (period, false),
             Rate::Frequency(frequency) => (frequency, true),
             Rate::MaxFrequency => (u64::MAX, true),

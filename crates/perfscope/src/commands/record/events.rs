@@ -15,14 +15,18 @@ pub(crate) struct EventArgs {
 }
 
 impl EventArgs {
-    pub(super) fn parse(&self, catalogue: &Catalogue) -> anyhow::Result<Vec<EventGroup>> {
+    /// `default` is the event to sample if there is no `-e`.
+    pub(super) fn parse(&self, catalogue: &Catalogue, default: &str) -> anyhow::Result<Vec<EventGroup>> {
         if self.filters.iter().any(|(lists_before, _)| *lists_before == 0) {
             bail!("--filter and --exclude-perf go after the -e that they apply to");
         }
         let mut groups = Vec::new();
         if self.lists.is_empty() {
-            groups = catalogue.parse("cycles")?;
-            groups.iter_mut().flat_map(|group| &mut group.events).for_each(|event| event.max_precise = true);
+            groups = catalogue.parse(default)?;
+            groups
+                .iter_mut()
+                .flat_map(|group| &mut group.events)
+                .for_each(|event| event.max_precise = event.attr.kind != EventType::SOFTWARE);
         }
         for (position, list) in self.lists.iter().enumerate() {
             let mut parsed = catalogue.parse(list)?;

@@ -3,6 +3,7 @@
 mod events;
 mod files;
 mod sampling;
+pub(crate) mod stacks;
 mod steer;
 mod trace;
 mod values;
@@ -26,7 +27,8 @@ use steer::{Control, Steering};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   perfscope record -g -- ./app --its-flags
-  perfscope record -F 999 --call-graph dwarf -p 1234 -- sleep 10
+  perfscope record --call-graph auto -p 1234 -- sleep 10
+  perfscope record --off-cpu -- ./app
   perfscope record -e '{cycles,instructions}:S' -- ./app
   perfscope record -a -g -z --switch-output=1m --switch-max-files 60
   perfscope record -e intel_pt//u --snapshot=e -- ./app")]
@@ -160,10 +162,16 @@ impl RecordArgs {
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {
-        let mut settings = Settings::new(self.events.parse(&Catalogue::new())?);
+        // Waiting adds up only with CPU time that is in nanoseconds too.
+        let (catalogue, default) =
+            (Catalogue::new(), if self.sampling.off_cpu { "cpu-clock" } else { "cycles" });
+        let mut settings = Settings::new(self.events.parse(&catalogue, default)?);
         self.sampling.apply(&mut settings);
         self.fields.apply(&mut settings);
         self.trace.apply(&mut settings);
+        if self.sampling.off_cpu {
+            stacks::add_waits(&mut settings, &catalogue)?;
+        }
         values::RingPages(settings.ring_pages, settings.trace.pages) = self.mmap_pages.unwrap_or_default();
         settings.inherit = !self.no_inherit && self.target.tid.is_empty();
         settings.per_thread = self.per_thread;
@@ -187,7 +195,7 @@ struct Wiring<'a> {
 
 impl Hooks for Wiring<'_> {
     fn stages(&mut self) -> Vec<Box<dyn Stage>> {
-        Vec::new()
+        stacks::stages(self.args)
     }
 
     fn rotated(&mut self, path: &Path) {

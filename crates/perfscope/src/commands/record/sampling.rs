@@ -4,11 +4,12 @@ use perfscope_events::kernel::{LINUX, Version};
 use perfscope_events::record::{CallGraph, Rate, Settings, parse_branch_filter, parse_registers};
 use perfscope_format::{AttrFlags, BranchSampleType, SampleType};
 
+use super::stacks;
 use super::values::{self, Delay};
 
 #[derive(Clone, Debug, clap::Args)]
 pub(crate) struct SamplingArgs {
-    /// Samples a second, or 'max' [default: 4000]
+    /// Samples a second, or 'max' [default: 4000; 999 with --call-graph auto]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = values::frequency)]
     pub(crate) freq: Option<Rate>,
     /// One sample in this many events
@@ -20,9 +21,12 @@ pub(crate) struct SamplingArgs {
     /// Take call stacks, by frame pointers unless --call-graph says otherwise
     #[arg(short = 'g')]
     pub(crate) stacks: bool,
-    /// Take call stacks with fp[,DEPTH], dwarf[,SIZE] or lbr
-    #[arg(long, value_name = "MODE")]
+    /// Take call stacks with auto[,SIZE] (whole, on any binary), fp[,DEPTH], dwarf[,SIZE] or lbr
+    #[arg(long, value_name = "MODE", value_parser = stacks::call_graph)]
     pub(crate) call_graph: Option<CallGraph>,
+    /// Also record where threads block, weighed by how long they wait
+    #[arg(long)]
+    pub(crate) off_cpu: bool,
     /// Start sampling after MS; sample during ranges such as 10-20,30-40; or, with -1, wait for --control
     #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = values::delay)]
     delay: Option<Delay>,
@@ -77,7 +81,7 @@ pub(crate) struct FieldArgs {
     /// The registers in user space
     #[arg(long, value_name = "REG,...", value_parser = parse_registers)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "all")]
-    user_regs: Option<u64>,
+    pub(super) user_regs: Option<u64>,
     /// The cost, such as a latency, of events that have one
     #[arg(short = 'W', long)]
     weight: bool,
@@ -107,19 +111,23 @@ pub(crate) struct FieldArgs {
     all_cgroups: bool,
     /// Every context switch
     #[arg(long)]
-    switch_events: bool,
+    pub(super) switch_events: bool,
     /// The namespaces of each thread
     #[arg(long)]
     namespaces: bool,
 }
 
 impl SamplingArgs {
+    pub(super) fn call_graph(&self) -> Option<CallGraph> {
+        let wants_stacks = self.stacks || self.user_callchains || self.kernel_callchains;
+        let by_frame_pointers = wants_stacks.then_some(CallGraph::FramePointers { depth: 0 });
+        self.call_graph.or(by_frame_pointers).or(self.off_cpu.then_some(stacks::AUTO))
+    }
+
     pub(super) fn apply(&self, settings: &mut Settings) {
         settings.rate = self.count.map(Rate::Period).or(self.freq);
         settings.strict_frequency = self.strict_freq;
-        let wants_stacks = self.stacks || self.user_callchains || self.kernel_callchains;
-        settings.call_graph =
-            self.call_graph.or(wants_stacks.then_some(CallGraph::FramePointers { depth: 0 }));
+        settings.call_graph = self.call_graph();
         if let Some(Delay(Some(toggles))) = &self.delay {
             (settings.start_paused, settings.toggles) = (true, toggles.clone());
         }

@@ -1,0 +1,107 @@
+// Spends its time under stacks that are known in advance. Usage: stacks MILLISECONDS SCENE...
+#define _GNU_SOURCE
+#include <alloca.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+// The barrier after a call keeps it from becoming a jump, which would leave no frame.
+#define FRAME __attribute__((noinline, used))
+#define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
+
+static long milliseconds;
+
+FRAME static long cpu_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+#define FOR_A_WHILE(rounds) \
+    for (long end = cpu_time() + milliseconds; cpu_time() < end;) \
+        for (int round = 0; round < (rounds); round++)
+
+FRAME void spin(void) { FOR_A_WHILE(200000) KEEP(round); }
+
+FRAME void descend(int depth) {
+    char padding[512];
+    memset(padding, depth, sizeof padding);
+    if (depth > 1) descend(depth - 1);
+    else spin();
+    KEEP(padding);
+}
+
+FRAME void deep(void) { descend(64); KEEP(0); }
+
+FRAME void bottomless(void) { descend(200); KEEP(0); }
+
+FRAME void handler(int number) { spin(); KEEP(number); }
+
+FRAME void signalled(void) {
+    signal(SIGUSR1, handler);
+    KEEP(raise(SIGUSR1));
+}
+
+FRAME void vdso(void) {
+    struct timespec now;
+    FOR_A_WHILE(2000) KEEP(clock_gettime(CLOCK_MONOTONIC, &now));
+}
+
+FRAME void stubs(void) { FOR_A_WHILE(50000) KEEP(pthread_equal(round, pthread_getconcurrency())); }
+
+FRAME int compare(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
+
+FRAME void callback(void) {
+    int numbers[512];
+    FOR_A_WHILE(4) {
+        for (int i = 0; i < 512; i++) numbers[i] = i * 7919 % 1009;
+        qsort(numbers, 512, sizeof *numbers, compare);
+    }
+}
+
+// Its frame has no fixed size or alignment, so it can only be left by way of another register.
+FRAME void realigned(void) {
+    _Alignas(256) char aligned[256];
+    char *sized = memset(alloca(milliseconds % 64 + 16), 0, 16);
+    KEEP(aligned);
+    spin();
+    KEEP(sized);
+}
+
+static void in_threads(int count, void *(*run)(void *)) {
+    pthread_t threads[4];
+    for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, run, NULL);
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+}
+
+FRAME void *worker(void *unused) { deep(); KEEP(0); return unused; }
+
+FRAME void threads(void) { in_threads(2, worker); KEEP(0); }
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+
+FRAME void acquire(void) { KEEP(pthread_mutex_lock(&mutex)); }
+
+FRAME void nap(void) { KEEP(nanosleep(&(struct timespec){milliseconds / 1000, milliseconds % 1000 * 1000000}, NULL)); }
+
+FRAME void *sleeper(void *unused) {
+    acquire();
+    nap();
+    pthread_mutex_unlock(&mutex);
+    return unused;
+}
+
+// The four naps take turns, so the threads wait for the mutex for 0 + 1 + 2 + 3 of them.
+FRAME void waiting(void) { in_threads(4, sleeper); KEEP(0); }
+
+int main(int count, char **words) {
+#define SCENE(name) if (!strcmp(words[i], #name)) name()
+    milliseconds = atol(words[1]);
+    for (int i = 2; i < count; i++) {
+        SCENE(deep); SCENE(bottomless); SCENE(signalled); SCENE(vdso); SCENE(stubs);
+        SCENE(callback); SCENE(realigned); SCENE(threads); SCENE(waiting);
+    }
+    return 0;
+}
