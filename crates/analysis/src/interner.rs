@@ -1,5 +1,6 @@
 //! Small numbers for distinct values, so that hot loops compare and hash integers.
 
+use std::borrow::Borrow;
 use std::hash::{BuildHasher, Hash};
 use std::ops::Index;
 
@@ -9,6 +10,7 @@ use rustc_hash::FxBuildHasher;
 use crate::profile::{StackId, Stacks};
 
 /// Numbers values from 0 in the order that they are first seen.
+#[derive(Clone, Debug)]
 pub(crate) struct Interner<T> {
     values: Vec<T>,
     table: HashTable<u32>,
@@ -31,6 +33,15 @@ impl<T: Hash + Eq> Interner<T> {
         self.values.push(value);
         self.table.insert_unique(hash, new, |&known| FxBuildHasher.hash_one(&self.values[known as usize]));
         new
+    }
+
+    /// Copies the value only if it is new.
+    pub(crate) fn intern_borrowed<Q: Hash + Eq + ToOwned<Owned = T> + ?Sized>(&mut self, value: &Q) -> u32
+    where
+        T: Borrow<Q>,
+    {
+        let known = self.table.find(FxBuildHasher.hash_one(value), |&known| self[known].borrow() == value);
+        known.copied().unwrap_or_else(|| self.intern(value.to_owned()))
     }
 
     pub(crate) fn values(&self) -> &[T] {

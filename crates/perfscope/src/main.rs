@@ -2,6 +2,7 @@
 
 mod commands;
 mod options;
+mod output;
 mod signals;
 mod terminal;
 

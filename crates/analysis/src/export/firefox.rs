@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use super::Measure;
 use super::labels::{Kind, WAITING, hex, label, process_names, thread_label, title};
-use super::tree::{Interner, Tree};
+use super::tree::Tree;
+use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, FrameId, Profile, Unit};
 
 const VERSION: u32 = 55;
@@ -66,11 +67,13 @@ pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::R
 struct Shared<'a> {
     profile: &'a Profile,
     processes: FxHashMap<i32, &'a str>,
+    tids: Vec<String>,
     /// The number in `frames` of each of the profile's frames. Addresses on one line share it.
     of_frame: Vec<u32>,
     /// One of the profile's frames for each number. The number after the last is [`WAITING`].
     frames: Vec<FrameId>,
     start: u64,
+    has_clock: bool,
     has_waiting: bool,
     /// The period that weighs 1.
     unit: f64,
@@ -82,12 +85,13 @@ impl<'a> Shared<'a> {
         let of_frame = ((0..).map(FrameId).zip(&profile.frames))
             .map(|(id, frame)| {
                 let function = &profile[frame.function];
-                let number = distinct.id((&function.name, function.binary, &frame.file, frame.line));
+                let number = distinct.intern((&function.name, function.binary, &frame.file, frame.line));
                 frames.extend((number as usize == frames.len()).then_some(id));
                 number
             })
             .collect();
         let events = || measure.events.iter().map(|&id| &profile[id]);
+        let has_clock = events().any(|event| event.unit == Unit::CpuNanoseconds);
         let has_waiting = events().any(|event| event.unit == Unit::WaitingNanoseconds);
         let mean_period = events().map(|event| event.period as f64).sum::<f64>()
             / events().map(|event| event.samples as f64).sum::<f64>();
@@ -97,7 +101,17 @@ impl<'a> Shared<'a> {
             decimals => 10f64.powi(decimals.into()),
         };
         let start = measure.entries(profile).map(|entry| entry.began(profile)).min().unwrap_or(0);
-        Self { profile, processes: process_names(profile), of_frame, frames, start, has_waiting, unit }
+        Self {
+            profile,
+            processes: process_names(profile),
+            tids: distinct_tids(profile),
+            of_frame,
+            frames,
+            start,
+            has_clock,
+            has_waiting,
+            unit,
+        }
     }
 
     fn milliseconds(&self, time: u64) -> f64 {
@@ -125,6 +139,7 @@ impl<'a> Shared<'a> {
             "usesOnlyOneStackType": true,
             "sourceCodeIsNotOnSearchfox": true,
             "markerSchema": [],
+            "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs" },
             "categories": CATEGORIES.map(|(name, color)| json!({ "name": name, "color": color, "subcategories": ["Other"] })),
             "extra": [{ "label": "perfscope", "entries": facts }],
         })
@@ -141,12 +156,15 @@ impl<'a> Shared<'a> {
             let node = *nodes.entry((entry.stack, waiting)).or_insert_with(|| {
                 let path = profile[entry.stack].iter().rev().map(|frame| self.of_frame[frame.index()]);
                 tree.path(
-                    path.chain(waiting.then_some(self.frames.len() as u32)).map(|frame| frames.id(frame)),
+                    path.chain(waiting.then_some(self.frames.len() as u32)).map(|frame| frames.intern(frame)),
                 )
             });
             // The profiler has no root node.
             samples.stack.push(node.checked_sub(1));
             samples.time.push(self.milliseconds(entry.began(profile)));
+            if self.has_clock {
+                samples.cpu_microseconds.push(if waiting { 0 } else { entry.period / 1000 });
+            }
             samples.weight.push(entry.period as f64 / self.unit);
         }
         let nodes = &tree.nodes()[1..];
@@ -164,18 +182,14 @@ impl<'a> Shared<'a> {
             "isMainThread": thread.pid == thread.tid,
             "processType": "default",
             "pid": thread.pid.to_string(),
-            // A thread appears once for each name, and the profiler wants its ids distinct.
-            "tid": match profile.threads.iter().take(entries[0].thread.index()).rev().take_while(|other| other.tid == thread.tid).count() {
-                0 => thread.tid.to_string(),
-                earlier => format!("{}.{earlier}", thread.tid),
-            },
+            "tid": self.tids[entries[0].thread.index()],
             "processStartupTime": 0, "processShutdownTime": null,
             "registerTime": first, "unregisterTime": self.milliseconds(last) + 1.0,
             "pausedRanges": [],
             "markers": { "length": 0, "category": [], "data": [], "name": [], "phase": [], "startTime": [], "endTime": [] },
             "nativeSymbols": { "length": 0, "address": [], "functionSize": [], "libIndex": [], "name": [] },
         });
-        serde_json::to_vec(&Thread { about, tables: self.tables(&frames.values), stack_table, samples })
+        serde_json::to_vec(&Thread { about, tables: self.tables(frames.values()), stack_table, samples })
     }
 
     /// One thread's tables of frames, functions, libraries and strings.
@@ -187,16 +201,17 @@ impl<'a> Shared<'a> {
         let (mut func, mut category, mut line) = (Vec::new(), Vec::new(), Vec::new());
         for &number in numbers {
             let frame = self.frames.get(number as usize).map(|&frame| &profile[frame]);
-            let name = strings.id(frame.map_or(WAITING.into(), |frame| label(profile, frame.function)));
-            let resource = frame.map_or(-1, |frame| i64::from(binaries.id(profile[frame.function].binary)));
-            let file = frame.and_then(|frame| frame.file.as_deref()).map(|file| strings.id(file.into()));
-            func.push(functions.id((name, resource, file)));
+            let name = strings.intern(frame.map_or(WAITING.into(), |frame| label(profile, frame.function)));
+            let resource =
+                frame.map_or(-1, |frame| i64::from(binaries.intern(profile[frame.function].binary)));
+            let file = frame.and_then(|frame| frame.file.as_deref()).map(|file| strings.intern(file.into()));
+            func.push(functions.intern((name, resource, file)));
             category.push(frame.map_or(Kind::Waiting, |frame| Kind::of(profile, frame.function)) as u8);
             line.push(frame.map(|frame| frame.line).filter(|&line| line > 0));
         }
-        let (functions, binaries) = (functions.values, binaries.values);
+        let (functions, binaries) = (functions.into_values(), binaries.into_values());
         let binary_names: Vec<_> =
-            binaries.iter().map(|&id| strings.id(profile[id].name.as_str().into())).collect();
+            binaries.iter().map(|&id| strings.intern(profile[id].name.as_str().into())).collect();
         let each_frame = |value: Value| vec![value; numbers.len()];
         let each_function = |value: Value| vec![value; functions.len()];
         json!({
@@ -217,9 +232,20 @@ impl<'a> Shared<'a> {
                 "length": binaries.len(), "name": binary_names, "lib": Value::from_iter(binaries.iter().map(|id| id.0)),
                 "host": vec![Value::Null; binaries.len()], "type": vec![LIBRARY_RESOURCE; binaries.len()],
             },
-            "stringArray": strings.values,
+            "stringArray": strings.into_values(),
         })
     }
+}
+
+/// A thread appears once for each name that it had, and the profiler wants the ids distinct: 7, 7.1, 7.2.
+fn distinct_tids(profile: &Profile) -> Vec<String> {
+    let mut seen = FxHashMap::<i32, u32>::default();
+    (profile.threads.iter())
+        .map(|thread| match *seen.entry(thread.tid).and_modify(|earlier| *earlier += 1).or_default() {
+            0 => thread.tid.to_string(),
+            earlier => format!("{}.{earlier}", thread.tid),
+        })
+        .collect()
 }
 
 /// The long columns are typed, which is several times faster than a [`Value`].
@@ -249,4 +275,6 @@ struct Samples {
     stack: Vec<Option<u32>>,
     time: Vec<f64>,
     weight: Vec<f64>,
+    #[serde(rename = "threadCPUDelta", skip_serializing_if = "Vec::is_empty")]
+    cpu_microseconds: Vec<u64>,
 }

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use super::Measure;
 use super::labels::{hex, label, thread_label};
 use super::protobuf::Message;
-use super::tree::Interner;
+use crate::interner::Interner;
 use crate::profile::{FrameId, Profile, StackId, ThreadId};
 
 /// Writes every measure as two sample types, its samples and its periods. Threads become labels, and
@@ -26,7 +26,7 @@ pub fn write(out: impl Write, profile: &Profile) -> io::Result<()> {
     writer.about();
 
     let Writer { mut message, strings, .. } = writer;
-    for string in &strings.values {
+    for string in strings.values() {
         message.text(6, string); // string_table
     }
     let mut gzip = GzEncoder::new(out, Compression::new(2));
@@ -42,7 +42,7 @@ struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     fn string(&mut self, text: &str) -> u32 {
-        self.strings.id_of(text)
+        self.strings.intern_borrowed(text)
     }
 
     fn sample_types(&mut self, measures: &[Measure]) {
@@ -94,7 +94,7 @@ impl<'a> Writer<'a> {
         for ((stack, thread), values) in samples {
             let addresses = profile[stack].split_inclusive(|frame| !is_inlined[frame.index()]);
             self.message.message(2, |sample| {
-                sample.packed(1, addresses.map(|frames| u64::from(locations.id(frames)) + 1)); // location_id
+                sample.packed(1, addresses.map(|frames| u64::from(locations.intern(frames)) + 1)); // location_id
                 sample.packed(2, values); // value
                 if let Some(name) = names[thread.index()] {
                     sample.message(3, |label| _ = label.number(1, keys[0]).number(2, name)); // label: key, str
@@ -104,7 +104,7 @@ impl<'a> Writer<'a> {
                 }
             });
         }
-        locations.values
+        locations.into_values()
     }
 
     fn locations(&mut self, locations: &[&[FrameId]]) {
@@ -119,12 +119,13 @@ impl<'a> Writer<'a> {
                     .number(2, profile[outermost.function].binary.0 + 1)
                     .number(3, outermost.offset);
                 for frame in frames.iter().map(|&frame| &profile[frame]) {
-                    let function = functions.id((label(profile, frame.function), frame.file.as_deref())) + 1;
+                    let function =
+                        functions.intern((label(profile, frame.function), frame.file.as_deref())) + 1;
                     location.message(4, |line| _ = line.number(1, function).number(2, frame.line)); // function_id, line
                 }
             });
         }
-        for (id, (name, file)) in (1u64..).zip(functions.values) {
+        for (id, (name, file)) in (1u64..).zip(functions.into_values()) {
             let (name, file) = (self.string(&name), self.string(file.unwrap_or("")));
             // id, name, filename. With a system_name, pprof would cut everything between < and > from the name.
             self.message.message(5, |function| _ = function.number(1, id).number(2, name).number(4, file));

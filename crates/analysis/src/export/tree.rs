@@ -1,54 +1,6 @@
-//! Small numbers for values and for call paths.
+//! Call paths as small numbers.
 
-use std::borrow::Borrow;
-use std::hash::{BuildHasher, Hash};
-
-use hashbrown::HashTable;
-use rustc_hash::FxBuildHasher;
-
-/// Numbers distinct values from 0, in the order in which they are first seen.
-#[derive(Clone, Debug)]
-pub(super) struct Interner<T> {
-    pub(super) values: Vec<T>,
-    ids: HashTable<u32>,
-}
-
-impl<T> Default for Interner<T> {
-    fn default() -> Self {
-        Self { values: Vec::new(), ids: HashTable::new() }
-    }
-}
-
-impl<T: Hash + Eq> Interner<T> {
-    pub(super) fn id(&mut self, value: T) -> u32 {
-        self.find(&value).unwrap_or_else(|| self.add(value))
-    }
-
-    /// Like [`Self::id`], but copies the value only if it is new.
-    pub(super) fn id_of<Q: Hash + Eq + ToOwned<Owned = T> + ?Sized>(&mut self, value: &Q) -> u32
-    where
-        T: Borrow<Q>,
-    {
-        self.find(value).unwrap_or_else(|| self.add(value.to_owned()))
-    }
-
-    fn find<Q: Hash + Eq + ?Sized>(&self, value: &Q) -> Option<u32>
-    where
-        T: Borrow<Q>,
-    {
-        self.ids
-            .find(FxBuildHasher.hash_one(value), |&id| self.values[id as usize].borrow() == value)
-            .copied()
-    }
-
-    fn add(&mut self, value: T) -> u32 {
-        let id = self.values.len() as u32;
-        self.values.push(value);
-        let hash = |&id: &u32| FxBuildHasher.hash_one(&self.values[id as usize]);
-        self.ids.insert_unique(hash(&id), id, hash);
-        id
-    }
-}
+use crate::interner::Interner;
 
 /// A call path: that of `parent`, then `frame`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,7 +20,7 @@ pub(super) struct Tree {
 impl Default for Tree {
     fn default() -> Self {
         let mut nodes = Interner::default();
-        nodes.id(Node { parent: Self::ROOT, frame: u32::MAX });
+        nodes.intern(Node { parent: Self::ROOT, frame: u32::MAX });
         Self { nodes, last_path: Vec::new() }
     }
 }
@@ -78,11 +30,11 @@ impl Tree {
     pub(super) const ROOT: u32 = 0;
 
     pub(super) fn nodes(&self) -> &[Node] {
-        &self.nodes.values
+        self.nodes.values()
     }
 
     pub(super) fn child(&mut self, parent: u32, frame: u32) -> u32 {
-        self.nodes.id(Node { parent, frame })
+        self.nodes.intern(Node { parent, frame })
     }
 
     /// The node of a path, outermost frame first.

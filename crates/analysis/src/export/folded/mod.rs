@@ -14,7 +14,7 @@ use rayon::prelude::*;
 use super::Measure;
 use super::escape::foldable;
 use super::labels::{WAITING, folded_labels, thread_label};
-use super::tree::Interner;
+use crate::interner::Interner;
 use crate::profile::Profile;
 use weight::Weight;
 
@@ -32,11 +32,11 @@ pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::R
     sorted.par_sort_unstable();
     let mut names = Interner::default();
     for name in sorted {
-        names.id(name);
+        names.intern(name);
     }
-    let functions: Vec<_> = functions.iter().map(|name| names.id(name)).collect();
-    let threads: Vec<_> = threads.iter().map(|name| name.as_ref().map(|name| names.id(name))).collect();
-    let waiting_frame = names.id(WAITING);
+    let functions: Vec<_> = functions.iter().map(|name| names.intern(name)).collect();
+    let threads: Vec<_> = threads.iter().map(|name| name.as_ref().map(|name| names.intern(name))).collect();
+    let waiting_frame = names.intern(WAITING);
 
     let mut lines: Vec<(Vec<u32>, u64)> = (measure.periods(profile).into_par_iter())
         .map(|((thread, stack, waiting), period)| {
@@ -53,7 +53,7 @@ pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::R
             if depth > 0 {
                 out.write_all(b";")?;
             }
-            out.write_all(names.values[name as usize].as_bytes())?;
+            out.write_all(names.values()[name as usize].as_bytes())?;
         }
         let digits = same.iter().map(|line| u128::from(line.1)).sum();
         writeln!(out, " {}", Weight { digits, decimals })?;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead};
 
 use super::weight::Weight;
 use crate::export::escape::unescape;
-use crate::export::tree::Interner;
+use crate::interner::Interner;
 use crate::profile::{Binary, Entry, Event, Frame, FrameId, Function, FunctionId, Profile, Thread};
 use crate::trust::Finding;
 
@@ -66,15 +66,19 @@ pub fn read(input: impl BufRead) -> Result<Profile, Error> {
             has_two_weights &= split_weight(stack).is_some();
             frames.clear();
             frames.extend(stack.rsplit(';').filter(|name| !name.is_empty()).map(|name| {
-                FrameId(if name.contains('\\') { names.id(unescape(name)) } else { names.id_of(name) })
+                FrameId(if name.contains('\\') {
+                    names.intern(unescape(name))
+                } else {
+                    names.intern_borrowed(name)
+                })
             }));
             if frames.is_empty() {
                 return Err(malformed(line, text));
             }
-            lines.push((stacks.id_of(frames.as_slice()), weight));
+            lines.push((stacks.intern_borrowed(frames.as_slice()), weight));
         }
     }
-    let mut profile = build(names.values, stacks.values, &lines)?;
+    let mut profile = build(names.into_values(), stacks.into_values(), &lines)?;
     if has_two_weights && lines.len() > 1 {
         profile.trust.findings.push(Finding::new(
             "two_weights",

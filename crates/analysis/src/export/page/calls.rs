@@ -13,7 +13,8 @@ use super::source;
 use crate::export::Measure;
 use crate::export::escape::printable;
 use crate::export::labels::{Kind, labels, thread_label};
-use crate::export::tree::{Interner, Tree};
+use crate::export::tree::Tree;
+use crate::interner::Interner;
 use crate::profile::{EventId, FunctionId, Profile};
 
 /// The frame that stands for merged call paths.
@@ -70,7 +71,7 @@ impl<'a> Calls<'a> {
         let of_function: Vec<_> = ((0..).map(FunctionId).zip(labels(profile)))
             .map(|(id, name)| {
                 let binary = &profile[profile[id].binary].name;
-                functions.id(Func {
+                functions.intern(Func {
                     name: printable(&name).into_owned(),
                     binary: if binary == "[unknown]" { "".into() } else { printable(binary) },
                     kind: Kind::of(profile, id),
@@ -86,7 +87,7 @@ impl<'a> Calls<'a> {
         let of_thread: Vec<_> = profile
             .threads
             .iter()
-            .map(|thread| Some(functions.id(thread_func(thread_label(thread)?))))
+            .map(|thread| Some(functions.intern(thread_func(thread_label(thread)?))))
             .collect();
 
         // Adding the paths in sorted order keeps a node near its parent, which packs well.
@@ -108,7 +109,7 @@ impl<'a> Calls<'a> {
         for (path, root, stack) in paths {
             let leaf = profile[stack].first().map(|&frame| &profile[frame]).filter(|frame| frame.line > 0);
             let place = leaf.and_then(|frame| Some((frame.function, frame.file.clone()?, frame.line)));
-            ends.insert((root, stack), (tree.path(path), place.map_or(0, |place| places.id(place) + 1)));
+            ends.insert((root, stack), (tree.path(path), place.map_or(0, |place| places.intern(place) + 1)));
         }
 
         let slices = Slices::of(profile);
@@ -124,9 +125,9 @@ impl<'a> Calls<'a> {
         let mut calls = Self { profile, functions, lines: Vec::new(), tree, slices, rows };
         calls.merge_equal_rows();
 
-        let shares = calls.shares(places.values.len() + 1, |key| key.line);
-        let texts = source::quote(profile, &places.values, &shares[1..], source_before);
-        calls.lines = (places.values.into_iter().zip(texts))
+        let shares = calls.shares(places.values().len() + 1, |key| key.line);
+        let texts = source::quote(profile, places.values(), &shares[1..], source_before);
+        calls.lines = (places.into_values().into_iter().zip(texts))
             .map(|((function, file, line), text)| Line {
                 func: of_function[function.index()],
                 file: printable(&file).into(),
@@ -148,7 +149,7 @@ impl<'a> Calls<'a> {
         self.tree.accumulate(&mut totals);
 
         // Nodes are in depth-first order, so `path` holds a node's ancestors. Recursion counts once.
-        let mut costs = vec![0.0; self.functions.values.len()];
+        let mut costs = vec![0.0; self.functions.values().len()];
         let mut open = vec![0u32; costs.len()];
         let mut path = Vec::<usize>::new();
         for (id, node) in nodes.iter().enumerate().skip(1) {
@@ -161,7 +162,7 @@ impl<'a> Calls<'a> {
             open[node.frame as usize] += 1;
             path.push(id);
         }
-        let mut hottest: Vec<_> = costs.into_iter().zip(&self.functions.values).collect();
+        let mut hottest: Vec<_> = costs.into_iter().zip(self.functions.values()).collect();
         hottest.retain(|(share, func)| *share > 0.0 && func.kind != Kind::Thread);
         hottest.sort_by(|a, b| b.0.total_cmp(&a.0));
         hottest.into_iter().take(MOST).map(|(share, func)| (share, func.name.clone())).collect()
@@ -174,14 +175,14 @@ impl<'a> Calls<'a> {
         let mut totals = self.shares(old.nodes().len(), |key| key.node);
         old.accumulate(&mut totals);
         // The root has no function, and stands last.
-        let no_function = self.functions.values.len() as u32;
+        let no_function = self.functions.values().len() as u32;
         let leaf = |key: &Key| old.nodes()[key.node as usize].frame.min(no_function);
         let own = self.shares(no_function as usize + 1, leaf);
 
         let rare = Func { name: RARE.into(), kind: Kind::Unknown, ..Func::default() };
         let mut functions = Interner::default();
-        let rare = functions.id(rare);
-        let mut keep = |func: u32| functions.id_of(&self.functions.values[func as usize]);
+        let rare = functions.intern(rare);
+        let mut keep = |func: u32| functions.intern_borrowed(&self.functions.values()[func as usize]);
         let mut moved = vec![Tree::ROOT; totals.len()];
         for (id, node) in old.nodes().iter().enumerate().skip(1) {
             let parent = moved[node.parent as usize];
@@ -201,10 +202,10 @@ impl<'a> Calls<'a> {
                 key.node = self.tree.child(key.node, keep(func));
             }
             if key.line > 0 {
-                key.line = lines.id(key.line - 1) + 1;
+                key.line = lines.intern(key.line - 1) + 1;
             }
         }
-        let kept_lines = lines.values.iter().map(|&id| &self.lines[id as usize]);
+        let kept_lines = lines.values().iter().map(|&id| &self.lines[id as usize]);
         self.lines = kept_lines.map(|line| Line { func: keep(line.func), ..line.clone() }).collect();
         self.functions = functions;
         self.merge_equal_rows();

@@ -84,7 +84,7 @@ impl<'a> Tables<'a> {
             json!({ "name": printable(&measure.name), "events": events, "isTime": measure.is_time(profile) })
         });
         Self {
-            functions: &calls.functions.values,
+            functions: calls.functions.values(),
             lines: &calls.lines,
             threads: threads.collect(),
             events: events.collect(),

@@ -20,7 +20,7 @@ fn paths(calls: &Calls<'_>) -> BTreeMap<String, u64> {
         let (mut node, mut names) = (row.key.node, Vec::new());
         while node != 0 {
             let step = calls.tree.nodes()[node as usize];
-            names.insert(0, calls.functions.values[step.frame as usize].name.as_str());
+            names.insert(0, calls.functions.values()[step.frame as usize].name.as_str());
             node = step.parent;
         }
         *paths.entry(names.join(";")).or_default() += row.period;

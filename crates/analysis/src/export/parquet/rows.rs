@@ -6,7 +6,8 @@ use rayon::prelude::*;
 
 use crate::export::escape::foldable;
 use crate::export::labels::{WAITING, labels, thread_label};
-use crate::export::tree::{Interner, Tree};
+use crate::export::tree::Tree;
+use crate::interner::Interner;
 use crate::profile::{EventId, Profile, ThreadId, Unit};
 
 pub(super) struct Row {
@@ -31,7 +32,7 @@ impl<'a> Rows<'a> {
     pub(super) fn of(profile: &'a Profile) -> Self {
         let mut functions = Interner::default();
         let of_function: Vec<_> = (labels(profile).zip(&profile.functions))
-            .map(|(name, function)| functions.id((name, profile[function.binary].name.as_str())))
+            .map(|(name, function)| functions.intern((name, profile[function.binary].name.as_str())))
             .collect();
         let of_frame: Vec<_> =
             profile.frames.iter().map(|frame| of_function[frame.function.index()]).collect();
@@ -65,8 +66,8 @@ impl<'a> Rows<'a> {
             }
             key(row) == key(kept)
         });
-        let folded_names = functions.values.iter().map(|(name, _)| foldable(name).into_owned()).collect();
-        Self { profile, functions: functions.values, folded_names, tree, rows }
+        let folded_names = functions.values().iter().map(|(name, _)| foldable(name).into_owned()).collect();
+        Self { profile, functions: functions.into_values(), folded_names, tree, rows }
     }
 
     /// Positions in `functions`, innermost first.

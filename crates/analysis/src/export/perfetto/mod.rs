@@ -7,7 +7,7 @@ pub use samples::write;
 use std::io::{self, Write};
 
 use super::protobuf::Message;
-use super::tree::Interner;
+use crate::interner::Interner;
 use crate::trust::Trust;
 
 /// A row of the timeline.
@@ -113,8 +113,8 @@ impl<W: Write> Timeline<W> {
         name: Option<&str>,
         stack: Option<u32>,
     ) -> io::Result<()> {
-        let known = self.names.values.len() as u32;
-        let name = name.map(|name| (self.names.id_of(name) + 1, name));
+        let known = self.names.values().len() as u32;
+        let name = name.map(|name| (self.names.intern_borrowed(name) + 1, name));
         self.packet(|packet| {
             if let Some((iid, name)) = name.filter(|(iid, _)| *iid > known) {
                 // interned_data.event_names

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::{Mark, Timeline, Track};
 use crate::export::labels::{label, process_names};
 use crate::export::protobuf::Message;
-use crate::export::tree::Interner;
+use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, EventId, Profile, StackId, Unit};
 
 /// Writes each event's samples with their stacks, and each wait as a slice on its thread's track.
@@ -148,8 +148,8 @@ impl<'a> Interned<'a> {
 
     fn string(&mut self, data: &mut Message, field: u32, text: &[u8]) -> u32 {
         let table = self.strings.entry(field).or_default();
-        let known = table.values.len() as u32;
-        let iid = table.id_of(text) + 1;
+        let known = table.values().len() as u32;
+        let iid = table.intern_borrowed(text) + 1;
         if iid > known {
             data.message(field, |entry| _ = entry.number(1, iid).text(2, text));
         }

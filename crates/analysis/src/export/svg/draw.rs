@@ -65,10 +65,11 @@ impl FlameGraph {
                 kind_colour(name, kind)
             };
             let (y, name) = ((rows - 1 - depth) * ROW, Markup(name));
+            let class = if width < 2.0 { "narrow" } else { "" };
             // A nested `svg` clips its label.
             writeln!(
                 out,
-                r#"<svg x="{x:.4}%" width="{width:.4}%" y="{y}" height="{ROW}"><title>{name} ({figures})</title><rect width="100%" height="{ROW}" fill="{fill}"/><text x="4" y="13">{name}</text></svg>"#
+                r#"<svg x="{x:.4}%" width="{width:.4}%" y="{y}" height="{ROW}" class="{class}"><title>{name} ({figures})</title><rect width="100%" height="{ROW}" fill="{fill}"/><text x="4" y="13">{name}</text></svg>"#
             )?;
         }
         writeln!(out, "</svg>\n<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("graph.js"))?;
@@ -76,7 +77,7 @@ impl FlameGraph {
     }
 
     fn frame(&self, node: usize) -> (&str, Kind) {
-        let frame = self.frames.values.get(self.tree.nodes()[node].frame as usize);
+        let frame = self.frames.values().get(self.tree.nodes()[node].frame as usize);
         frame.map_or(("all", Kind::Thread), |(name, kind)| (name, *kind))
     }
 

@@ -16,6 +16,7 @@
       const to = Math.min((left + width - view.left) / view.width, 1);
       // Positions are rounded, so a neighbour may overlap the view by a hair.
       element.setAttribute("display", (to - from) * view.width > 0.001 ? "inline" : "none");
+      element.classList.toggle("narrow", to - from < 0.02);
       element.setAttribute("x", `${100 * from}%`);
       element.setAttribute("width", `${100 * Math.max(to - from, 0)}%`);
     }

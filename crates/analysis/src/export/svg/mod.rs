@@ -4,7 +4,8 @@ mod draw;
 
 use super::Measure;
 use super::labels::{Kind, WAITING, labels, thread_label, title};
-use super::tree::{Interner, Tree};
+use super::tree::Tree;
+use crate::interner::Interner;
 use crate::profile::{FunctionId, Profile};
 use crate::trust::Trust;
 
@@ -38,7 +39,7 @@ impl FlameGraph {
         let mut graph = Self { title, is_time: measure.is_time(profile), ..Self::default() };
         graph.add_trust("", &profile.trust);
 
-        let mut frame = |name: &str, kind| graph.frames.id((name.to_owned(), kind));
+        let mut frame = |name: &str, kind| graph.frames.intern((name.to_owned(), kind));
         let functions: Vec<_> = (0..)
             .zip(labels(profile))
             .map(|(id, name)| frame(&name, Kind::of(profile, FunctionId(id))))
@@ -68,7 +69,7 @@ impl FlameGraph {
     /// Adds to the old and the new weight of a path, outermost frame first.
     pub fn add_change<'a>(&mut self, path: impl IntoIterator<Item = &'a str>, old: f64, new: f64) {
         let frames: Vec<_> =
-            path.into_iter().map(|name| self.frames.id((name.into(), Kind::Program))).collect();
+            path.into_iter().map(|name| self.frames.intern((name.into(), Kind::Program))).collect();
         self.add(frames, old, new);
     }
 

@@ -1,8 +1,28 @@
 // The flame graph: drawing, zooming, the tooltip and the arrow keys.
 
 const ROW_HEIGHT = 21;
+const LETTER_WIDTH = 6.6;
 /** @type {Func} */
 const EVERYTHING = { name: "all", binary: "", kind: "thread", inlined: false };
+
+/**
+ * The telling end of a long C++ or Rust name: first its generic arguments go, then its outer scopes.
+ * @param {string} name @param {number} room In letters. @returns {string}
+ */
+function shortened(name, room) {
+  if (name.length <= room) return name;
+  let plain = "";
+  let depth = 0;
+  for (const letter of name.replaceAll("->", "→").replace(/^<([^<>]*?)(<.*>)?( as .*?)?>::/, "$1::")) {
+    if (letter === "<") depth++;
+    else if (letter === ">") depth--;
+    else if (depth === 0) plain += letter;
+  }
+  // Unpaired brackets, as in `operator<`, are no generic arguments.
+  const scopes = (depth === 0 && plain ? plain : name).split("::").filter(Boolean);
+  while (scopes.length > 1 && !scopes[1].startsWith("{") && scopes.join("::").length > room) scopes.shift();
+  return scopes.join("::");
+}
 
 class Flame {
   /** @param {Shape} shape @param {(func: number) => void} onSelect */
@@ -64,7 +84,7 @@ class Flame {
     const boxes = document.createDocumentFragment();
     this.drawn.clear();
     for (const { box, depth, left, width } of placed) {
-      const shown = box ? this.button(box, width * pixels > 24) : element("div", "box narrow");
+      const shown = box ? this.button(box, width * pixels) : element("div", "box narrow");
       if (!box) shown.title = "Calls too narrow to draw: zoom in to see them";
       if (depth < zoomDepth) shown.classList.add("above");
       Object.assign(shown.style, { left: `${100 * left}%`, width: `${100 * width}%`, top: `${depth * ROW_HEIGHT}px` });
@@ -79,10 +99,10 @@ class Flame {
     byId("tooltip").hidden = true;
   }
 
-  /** @param {Box} box @param {boolean} hasRoom @returns {HTMLElement} */
-  button(box, hasRoom) {
+  /** @param {Box} box @param {number} pixels @returns {HTMLElement} */
+  button(box, pixels) {
     const { name, kind } = this.shape.weights.profile.functions[box.func] ?? EVERYTHING;
-    const button = element("button", `box ${kind}`, hasRoom ? name : "");
+    const button = element("button", `box ${kind}`, pixels > 30 ? shortened(name, pixels / LETTER_WIDTH) : "");
     button.tabIndex = -1;
     button.ariaLabel = `${name}, ${percent(box.cost, this.shape.weights.sum)}`;
     // Neighbours differ a little in hue, and a function keeps its own.

@@ -1,0 +1,17 @@
+#!/bin/bash
+# Installs the programs that the checks of the page, the exports and the drop-in use, and that Debian lacks.
+# Prints the folder to put on PATH. A second run finds them in place.
+set -euo pipefail
+checks=$(dirname "$(realpath "$0")")
+peers=${PERFSCOPE_PEERS:-$HOME/.cache/perfscope/peers}
+
+{
+    [ -x "$peers/bin/samply" ] || micromamba create --quiet --yes --prefix "$peers" --channel conda-forge samply=0.13.1
+    for crate in inferno:inferno-collapse-perf flamegraph:cargo-flamegraph; do
+        [ -x "$peers/bin/${crate#*:}" ] ||
+            cargo install --quiet --debug --root "$peers" --target-dir "$peers/target" --bin "${crate#*:}" "${crate%:*}"
+    done
+    rm -rf "$peers/target"
+    npm install --silent --no-package-lock --prefix "$checks"
+} >&2
+echo "$peers/bin"

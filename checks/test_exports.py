@@ -1,0 +1,163 @@
+"""Each export is read by the tool that it is for, and must hold the stacks of the folded export."""
+
+import gzip
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pytest
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from viewing import CHECKS, NODE_TOOLS, THREAD_NAMES, Stacks, parse_folded, record_workers, run
+
+FLEETS = (CHECKS.parent / "docs/fleets.md").read_text()
+FIXTURE = CHECKS / "fixtures/profile-v1.parquet"
+
+
+@pytest.fixture(scope="module")
+def recording(perfscope: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    return record_workers(perfscope, tmp_path_factory.mktemp("exports"), "-e", "cpu-clock")
+
+
+@pytest.fixture(scope="module")
+def expected(perfscope: str, recording: Path) -> Stacks:
+    stacks = parse_folded(run(perfscope, "export", "-i", recording, "--format", "folded"))
+    assert {stack[0] for stack in stacks} >= THREAD_NAMES
+    assert any(stack[-3:-1] == ("main", "prepare") and "churn<" in stack[-1] for stack in stacks)
+    return stacks
+
+
+def export(perfscope: str, recording: Path, name: str, *flags: str) -> Path:
+    run(perfscope, "export", "-i", recording, "-o", recording.with_name(name), *flags)
+    return recording.with_name(name)
+
+
+def test_pprof_is_read_by_go(perfscope: str, recording: Path, expected: Stacks) -> None:
+    file = export(perfscope, recording, "profile.pb.gz")
+    assert "Trust:" in run("go", "tool", "pprof", "-comments", file)
+    assert "workers.cpp:" in run("go", "tool", "pprof", "-top", "-lines", file)
+    stacks: Stacks = Counter()
+    for trace in re.split(r"-+\+-+\n", run("go", "tool", "pprof", "-traces", "-unit=ns", file))[1:-1]:
+        found = re.fullmatch(r" +thread:  (.*?)\n.*? (\d+)ns +(.*)", trace, re.DOTALL)
+        assert found, trace
+        names = [line.strip().removesuffix(" (inline)") for line in found[3].splitlines()]
+        stacks[(found[1], *reversed(names))] += int(found[2])
+    assert stacks == expected
+
+
+def perfetto_stacks(file: Path) -> tuple[Stacks, list[str]]:
+    """What the samples and the slices of a trace weigh, and the names of its marks."""
+    trace = Trace.FromString(file.read_bytes())
+    size = trace.ByteSize()
+    trace.DiscardUnknownFields()
+    assert trace.ByteSize() == size, "fields outside the schema"
+    threads: dict[int, str] = {}
+    tracks: dict[int, str] = {}
+    marks: list[str] = []
+    stacks: Stacks = Counter()
+    for packet in trace.packet:
+        if packet.sequence_flags & packet.SEQ_INCREMENTAL_STATE_CLEARED:
+            names: dict[int, str] = {}
+            frames: dict[int, str] = {}
+            paths: dict[int, list[str]] = {}
+            counts: Counter[int] = Counter()
+        thread, data, event = packet.track_descriptor.thread, packet.interned_data, packet.track_event
+        threads[thread.tid] = tracks[packet.track_descriptor.uuid] = thread.thread_name
+        marks += [entry.name for entry in data.event_names]
+        names |= {entry.iid: entry.str.decode() for entry in data.function_names}
+        frames |= {frame.iid: names[frame.function_name_id] for frame in data.frames}
+        paths |= {stack.iid: [frames[frame] for frame in stack.frame_ids] for stack in data.callstacks}
+        if packet.HasField("perf_sample"):
+            sample = packet.perf_sample
+            stacks[(threads[sample.tid], *paths[sample.callstack_iid])] += sample.timebase_count - counts[sample.cpu]
+            counts[sample.cpu] = sample.timebase_count
+        elif event.type == TrackEvent.TYPE_SLICE_BEGIN:
+            waiting = (tracks[event.track_uuid], *paths[event.callstack_iid], "[waiting]")
+            stacks[waiting] -= packet.timestamp
+        elif event.type == TrackEvent.TYPE_SLICE_END:
+            stacks[waiting] += packet.timestamp
+    return stacks, marks
+
+
+def without_threads(stacks: Stacks) -> Stacks:
+    merged: Stacks = Counter()
+    for stack, weight in stacks.items():
+        merged[stack[1:]] += weight
+    return merged
+
+
+def test_perfetto_fits_the_published_schema(perfscope: str, recording: Path, expected: Stacks) -> None:
+    stacks, marks = perfetto_stacks(export(perfscope, recording, "profile.pftrace"))
+    # Perfetto knows a thread by its last name only.
+    assert without_threads(stacks) == without_threads(expected)
+    assert {stack[0] for stack in stacks} == THREAD_NAMES
+    assert marks[0].startswith("Trust:")
+
+
+def test_firefox_is_read_by_the_profiler(perfscope: str, recording: Path, expected: Stacks) -> None:
+    file = export(perfscope, recording, "profile.json.gz")
+    assert "Trust:" in json.dumps(json.loads(gzip.decompress(file.read_bytes()))["meta"])
+    own: Counter[str] = Counter()
+    total: Counter[str] = Counter()
+    for stack, weight in expected.items():
+        own[stack[-1]] += weight
+        total.update(dict.fromkeys(stack[1:], weight))
+
+    # The folder holds a socket, whose path must be short.
+    with tempfile.TemporaryDirectory() as sessions:
+
+        def profiler(*arguments: str | Path) -> str:
+            return run(NODE_TOOLS / "profiler-cli", *arguments, env=os.environ | {"PROFILER_CLI_SESSION_DIR": sessions})
+
+        profiler("load", file)
+        try:
+            threads = json.loads(profiler("thread", "list", "--json"))["threads"]
+            profiler("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
+            functions = json.loads(profiler("thread", "functions", "--json", "--limit", "10000"))["functions"]
+        finally:
+            profiler("stop")
+    assert {thread["name"] for thread in threads} >= THREAD_NAMES
+    assert {function["name"] for function in functions} == set(total)
+    for function in sorted(functions, key=lambda function: -function["totalSamples"])[:3] + functions[:2]:
+        shares = [100 * costs[function["name"]] / expected.total() for costs in (own, total)]
+        assert [function["selfPercentage"], function["totalPercentage"]] == pytest.approx(shares, abs=0.01)
+
+
+def query(sql: str) -> list[Any]:
+    return duckdb.connect().sql(sql).fetchall()
+
+
+def test_parquet_is_read_by_duckdb(perfscope: str, recording: Path, expected: Stacks) -> None:
+    file = export(perfscope, recording, "profile.parquet", "--label", "a=b=c", "--label", "zone='é", "--slice", "0.1")
+    stacks = query(f"SELECT thread, stack, sum(period) FROM '{file}' GROUP BY ALL")
+    assert {(thread, *stack): period for thread, stack, period in stacks} == expected
+    facts = "schema_version, labels, unit, trust[:6], function = stack[-1], start_time <= end_time"
+    assert query(f"SELECT DISTINCT {facts} FROM '{file}'") == [(1, {"a": "b=c", "zone": "'é"}, "cpu_ns", "Trust:", True, True)]
+    ((slices, age),) = query(f"SELECT count(DISTINCT start_time), epoch(now() - min(start_time)) FROM '{file}'")
+    assert slices >= 4 and 0 < age < 3600
+
+
+def test_the_schema_is_that_of_the_fixture_and_the_manual(perfscope: str, recording: Path) -> None:
+    columns = [row[:2] for row in query(f"DESCRIBE FROM '{export(perfscope, recording, 'plain.parquet')}'")]
+    assert {row[:2] for row in query(f"DESCRIBE FROM '{FIXTURE}'")} <= set(columns)
+    rows = [line.split("|")[1] for line in FLEETS.splitlines() if line.startswith("| `")]
+    assert re.findall(r"`(\w+)`", "".join(rows)) == [name for name, _ in columns]
+
+
+def test_the_documented_query_gives_a_services_stacks(perfscope: str, recording: Path, expected: Stacks, tmp_path: Path) -> None:
+    (tmp_path / "fleet").mkdir()
+    shutil.copy(FIXTURE, tmp_path / "fleet")
+    for name, service in [("one", "checkout"), ("two", "checkout"), ("three", "search")]:
+        run(perfscope, "export", "-i", recording, "-o", tmp_path / f"fleet/{name}.parquet", "--label", f"service={service}")
+    (sql,) = re.findall(r"```sql\n(.*?)```", FLEETS, re.DOTALL)
+    lines = query(f"CREATE VIEW profiles AS FROM '{tmp_path}/fleet/*.parquet'; {sql}")
+    (tmp_path / "checkout.folded").write_text("".join(f"{line}\n" for (line,) in lines))
+    assert parse_folded((tmp_path / "checkout.folded").read_text()) == expected + expected
+    again = run(perfscope, "export", "-i", tmp_path / "checkout.folded", "--format", "folded")
+    assert parse_folded(again) == expected + expected
+    assert "churn<" in run(perfscope, "report", "--stdio", "-i", tmp_path / "checkout.folded")
