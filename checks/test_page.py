@@ -168,8 +168,11 @@ def test_threads_events_time_and_lines(perfscope: str, browser: Browser, tmp_pat
         page.locator("#thread").select_option(index=0)
 
         page.get_by_text("Source lines").click()
-        _, line, text, function = rows(page, "#table")[0]
-        assert line.startswith("workers.cpp:") and "state * 31 + step" in text and "churn<" in function
+        for inlines, function in [(True, "mix<"), (False, "churn<")]:
+            page.get_by_label("Inlined calls").set_checked(inlines)
+            hot = [row for row in rows(page, "#table") if row[2] == "return state * 31 + step;"]
+            assert hot and all(row[1].startswith("workers.cpp:") and function in row[3] for row in hot)
+            assert (page.locator("#flame").get_by_label("mix<").count() > 0) == inlines
 
         page.locator("#event").select_option(index=1)
         expect(page.locator("#selection")).to_contain_text("of page-faults")

@@ -13,10 +13,14 @@ static double cpu_seconds() {
     return now.tv_sec + now.tv_nsec / 1e9;
 }
 
+template <typename Number> [[gnu::always_inline]] inline Number mix(Number state, int step) {
+    return state * 31 + step;
+}
+
 template <typename Number> [[gnu::noipa]] Number churn(double seconds) {
     volatile Number state = 1;
     for (double end = cpu_seconds() + seconds; cpu_seconds() < end;) {
-        for (int step = 0; step < 200000; step++) state = state * 31 + step;
+        for (int step = 0; step < 200000; step++) state = mix<Number>(state, step);
     }
     return state;
 }

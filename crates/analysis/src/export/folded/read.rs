@@ -1,5 +1,6 @@
 //! Folded text into a profile.
 
+use std::borrow::Cow;
 use std::io::{self, BufRead};
 
 use super::weight::Weight;
@@ -40,7 +41,7 @@ pub enum Error {
 }
 
 /// Reads folded text as any tool or editor saves it: with either line ending, a byte-order mark, blank
-/// lines, `# ` comments, tabs and decimal weights.
+/// lines, `# ` comments, tabs, quoted lines and decimal weights.
 ///
 /// The profile has one event and one nameless thread, since the first frame need not be a thread.
 /// An entry's `samples` is its weight rounded up, and the trust summary has a finding of the kind
@@ -62,16 +63,19 @@ pub fn read(input: impl BufRead) -> Result<Profile, Error> {
             if text.trim().is_empty() || text == "#" || text.starts_with("# ") {
                 continue;
             }
+            let text = &*unquote(text);
             let (stack, weight) = split_weight(text).ok_or_else(|| malformed(line, text))?;
             has_two_weights &= split_weight(stack).is_some();
             frames.clear();
-            frames.extend(stack.rsplit(';').filter(|name| !name.is_empty()).map(|name| {
-                FrameId(if name.contains('\\') {
-                    names.intern(unescape(name))
-                } else {
-                    names.intern_borrowed(name)
-                })
-            }));
+            frames.extend(stack.rsplit(';').map(str::trim_ascii).filter(|name| !name.is_empty()).map(
+                |name| {
+                    FrameId(if name.contains('\\') {
+                        names.intern(unescape(name))
+                    } else {
+                        names.intern_borrowed(name)
+                    })
+                },
+            ));
             if frames.is_empty() {
                 return Err(malformed(line, text));
             }
@@ -89,9 +93,15 @@ pub fn read(input: impl BufRead) -> Result<Profile, Error> {
     Ok(profile)
 }
 
+/// A query engine that saves CSV quotes each line that holds a comma.
+fn unquote(text: &str) -> Cow<'_, str> {
+    let quoted = text.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
+    quoted.map_or(text.into(), |text| text.replace("\"\"", "\"").into())
+}
+
 fn split_weight(text: &str) -> Option<(&str, Weight)> {
     let (stack, weight) = text.rsplit_once([' ', '\t'])?;
-    Some((stack.trim_ascii_end(), Weight::parse(weight)?))
+    Some((stack, Weight::parse(weight)?))
 }
 
 fn malformed(line: usize, text: &str) -> Error {

@@ -17,6 +17,7 @@ fn every_way_of_saving_reads_the_same() {
         "main;a b 2\rmain;c 30\r",
         "# from a query\n\n  main;c\t30  \nmain;a b   2\n \n",
         "main;a b 2.000\nmain;c; 3E+1\nmain;never 0\n",
+        "\"main; a b 2\"\nmain ;c 30\n",
         "main;c 10.5\nmain;a b 2\nmain;c 19.5\n",
     ] {
         assert_eq!(written(&profile(text)), "main;a b 2\nmain;c 30\n", "{text:?}");

@@ -20,6 +20,7 @@ const SCRIPT: &str = concat!(
     "\"use strict\";\n",
     include_str!("web/dom.js"),
     include_str!("web/data.js"),
+    include_str!("web/inlines.js"),
     include_str!("web/weigh.js"),
     include_str!("web/boxes.js"),
     include_str!("web/flame.js"),

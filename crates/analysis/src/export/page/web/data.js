@@ -54,6 +54,16 @@ async function unpackColumn(name) {
   return values.subarray(0, count);
 }
 
+/** @param {Uint32Array} parent @param {Uint32Array} func @returns {Nodes} */
+function linked(parent, func) {
+  const [firstChild, nextSibling] = [0, 0].map(() => new Uint32Array(func.length));
+  for (let child = 1; child < func.length; child++) {
+    nextSibling[child] = firstChild[parent[child]];
+    firstChild[parent[child]] = child;
+  }
+  return { parent, func, firstChild, nextSibling };
+}
+
 /** @returns {Promise<Profile>} */
 async function loadProfile() {
   const columns = ["parent", "func", "node", "line", "event", "thread", "slice", "samples", "period"];
@@ -62,15 +72,9 @@ async function loadProfile() {
     ...columns.map(unpackColumn),
   ]);
   for (let row = 1; row < node.length; row++) node[row] += node[row - 1];
-  const [parent, firstChild, nextSibling] = [0, 0, 0].map(() => new Uint32Array(func.length));
-  for (let child = 1; child < func.length; child++) {
-    parent[child] = child - distance[child];
-    nextSibling[child] = firstChild[parent[child]];
-    firstChild[parent[child]] = child;
-  }
   return {
     .../** @type {Tables} */ (JSON.parse(new TextDecoder().decode(json))),
-    nodes: { parent, func: new Uint32Array(func), firstChild, nextSibling },
+    nodes: linked(new Uint32Array(distance.map((back, child) => child - back)), new Uint32Array(func)),
     rows: { node, line, event, thread, slice, samples, period },
   };
 }

@@ -63,6 +63,15 @@ class Flame {
 
   unzoom() {
     this.zoom(pathTo(this.zoomed)[0]);
+    this.skipTrunk();
+  }
+
+  /** Scrolls past a runtime's long chain of callers, if that would push the first fork out of sight. */
+  skipTrunk() {
+    let fork = this.zoomed;
+    while (fork.children?.[0] && fork.children[0].cost > 0.8 * this.zoomed.cost) fork = fork.children[0];
+    const [graph, top] = [byId("graph"), pathTo(fork).length * ROW_HEIGHT];
+    graph.scrollTop = top > graph.clientHeight / 2 ? top - 4 * ROW_HEIGHT : 0;
   }
 
   /** @param {boolean[] | null} matches By function. @param {number} selected */

@@ -25,10 +25,17 @@ function place({ file, line }) {
 
 /** @param {Profile} profile @returns {Column[]} */
 function sourceColumns({ lines }) {
-  const where = textColumn("Line", "aside", (row) => place(lines[row]));
+  const where = textColumn("Line", "aside place", (row) => place(lines[row]));
+  const source = textColumn("Source", "code", (row) => lines[row].text ?? lines[row].file);
   return [
     { ...where, key: (row) => `${lines[row].file}:${String(lines[row].line).padStart(10)}` },
-    textColumn("Source", "code", (row) => lines[row].text ?? `(${lines[row].file})`),
+    {
+      ...source,
+      fill: (cell, row) => {
+        source.fill(cell, row);
+        if (lines[row].text === null) cell.className = "muted place";
+      },
+    },
   ];
 }
 

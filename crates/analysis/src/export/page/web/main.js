@@ -28,6 +28,7 @@ class Page {
     fillLegend(profile);
     this.connect();
     this.draw();
+    this.flame.skipTrunk();
   }
 
   connect() {
@@ -37,6 +38,15 @@ class Page {
     const threads = /** @type {HTMLSelectElement} */ (byId("thread"));
     const choices = fillThreadPicker(threads, this.profile);
     threads.onchange = () => this.refilter({ threads: choices[threads.selectedIndex] });
+
+    const whole = this.profile;
+    const inlines = /** @type {HTMLInputElement} */ (byId("inlines"));
+    byId("inlines-label").hidden = !whole.functions.some(({ inlined }) => inlined);
+    inlines.onchange = () => {
+      this.profile = inlines.checked ? whole : withoutInlines(whole);
+      this.refilter({});
+      this.flame.skipTrunk();
+    };
 
     this.search.oninput = () => this.find();
     this.byThread.onchange = () => this.flame.reshape(this.shape());
@@ -96,6 +106,7 @@ class Page {
     byId("top-down").ariaPressed = `${!inverse}`;
     byId("inverse").ariaPressed = `${inverse}`;
     this.flame.reshape(this.shape());
+    this.flame.skipTrunk();
   }
 
   draw() {
