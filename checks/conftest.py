@@ -40,3 +40,14 @@ def perfscope_arm64() -> Path:
 def perfscope_amd64() -> Path:
     """A static x86-64 build. An amd64 guest also takes the dynamic `perfscope`, which needs no second build."""
     return static_build("amd64")
+
+
+@pytest.fixture(scope="session")
+def pt_recorder(shared: Path, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The folder of the tools that trace a program under QEMU and encode its path as Intel PT, built."""
+    folder = tmp_path_factory.mktemp("pt-recorder")
+    for source in (shared / "tools/pt-recorder").iterdir():
+        (folder / source.name).write_bytes(source.read_bytes())
+        (folder / source.name).chmod(0o755)
+    subprocess.run(["make", "--silent", "-C", folder], check=True)
+    return folder
