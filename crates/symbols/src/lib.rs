@@ -13,6 +13,7 @@ mod error;
 mod jit;
 mod kallsyms;
 mod ranges;
+mod simpleperf;
 mod table;
 pub mod unwind;
 
@@ -24,4 +25,5 @@ pub use elf::{Elf, ElfSymbols, Section, Segment, build_id_in_notes};
 pub use error::{Error, Result};
 pub use jit::JitCode;
 pub use kallsyms::Kallsyms;
+pub use simpleperf::SimpleperfSymbols;
 pub use table::{Symbol, SymbolTable};

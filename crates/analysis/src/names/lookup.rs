@@ -58,7 +58,9 @@ impl BinaryNames {
     /// The symbol that covers `offset`. Its start is an offset too, and its name is still mangled.
     pub fn symbol(&self, offset: u64) -> Option<Symbol<'_>> {
         let embedded = || self.embedded.as_ref()?.symbol(&self.key, offset);
-        self.needed(embedded().or_else(|| self.symbol_in_files(offset)))
+        self.needed(
+            embedded().or_else(|| self.symbol_in_files(offset)).or_else(|| self.symbol_of_simpleperf(offset)),
+        )
     }
 
     /// The ELF virtual address of `offset`.
@@ -188,6 +190,17 @@ impl BinaryNames {
                 Some(Symbol { start: offset.wrapping_sub(address.wrapping_sub(symbol.start)), ..symbol })
             }
         }
+    }
+
+    fn symbol_of_simpleperf(&self, offset: u64) -> Option<Symbol<'_>> {
+        let table = self.context.simpleperf.of(&self.key.path)?;
+        let BinaryKind::Module { base } = self.key.kind else { return table.find(offset) };
+        let from_base = || {
+            table
+                .find(offset.wrapping_sub(base))
+                .map(|found| Symbol { start: found.start.wrapping_add(base), ..found })
+        };
+        table.find(offset).or_else(from_base)
     }
 
     fn prefers_vmlinux(&self) -> bool {

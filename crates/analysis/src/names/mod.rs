@@ -31,7 +31,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use perfscope_format::Metadata;
+use perfscope_format::{Feature, Metadata};
+use perfscope_symbols::SimpleperfSymbols;
 use rustc_hash::FxHashMap;
 
 use self::embedded::EmbeddedBinary;
@@ -72,8 +73,9 @@ struct Context {
     options: NameOptions,
     origin: Origin,
     embedded: Result<EmbeddedNames, Problem>,
-    kernel: KernelLists,
-    processes: Processes,
+    simpleperf: SimpleperfSymbols,
+    kernel: Arc<KernelLists>,
+    processes: Arc<Processes>,
 }
 
 impl Context {
@@ -113,14 +115,31 @@ impl Names {
         check("--vmlinux", &options.vmlinux, "the recorded kernel's uncompressed ELF file", |path| {
             file::ElfFile::open(path).map(drop)
         })?;
+        Ok(Self::with(metadata, options, Arc::new(KernelLists::on(machine)), Arc::default()))
+    }
+
+    /// The same, now that a pipe has brought more `metadata`. What was learnt of this machine is kept.
+    pub(crate) fn renewed(&self, metadata: &Metadata) -> Self {
+        let Context { options, kernel, processes, .. } = &*self.context;
+        Self::with(metadata, options.clone(), kernel.clone(), processes.clone())
+    }
+
+    fn with(
+        metadata: &Metadata,
+        options: NameOptions,
+        kernel: Arc<KernelLists>,
+        processes: Arc<Processes>,
+    ) -> Self {
+        let feature = |number| metadata.features.get(&Feature(number)).map_or(&[][..], Vec::as_slice);
         let context = Context {
             origin: Origin::of(metadata, options.recorded_at),
             embedded: EmbeddedNames::read(metadata),
-            kernel: KernelLists::on(machine),
-            processes: Processes::default(),
+            simpleperf: SimpleperfSymbols::parse(feature(128), feature(132)),
+            kernel,
+            processes,
             options,
         };
-        Ok(Self { context: Arc::new(context), binaries: Mutex::default() })
+        Self { context: Arc::new(context), binaries: Mutex::default() }
     }
 
     /// The names of one binary. This reads nothing yet.
@@ -177,7 +196,9 @@ impl Names {
 
     /// What is wrong with the names that the recording carries, if anything.
     pub fn problem(&self) -> Option<Problem> {
-        self.context.embedded.as_ref().err().cloned()
+        let of_simpleperf =
+            || self.context.simpleperf.damage().map(|_| Problem::unreadable_section("are damaged"));
+        self.context.embedded.as_ref().err().cloned().or_else(of_simpleperf)
     }
 }
 

@@ -25,7 +25,6 @@ pub(crate) struct Context {
     /// Whether a moment is a time, and not a position among the records.
     pub(crate) timed: bool,
     pub(super) progress: Arc<Progress>,
-    name_options: NameOptions,
     deferred: Stacks<u64>,
     deferred_by_cookie: FxHashMap<u64, StackId>,
 }
@@ -56,7 +55,6 @@ impl Context {
             filter: filter.clone(),
             timed: is_timed(metadata),
             progress,
-            name_options: name_options.clone(),
             deferred: Stacks::default(),
             deferred_by_cookie: FxHashMap::default(),
         })
@@ -68,7 +66,7 @@ impl Context {
             let changed = |feature| metadata.features.get(&feature) != self.metadata.features.get(&feature);
             if changed(Feature::BUILD_ID) || changed(Feature::PERFSCOPE) {
                 self.timeline.learn_build_ids(&metadata);
-                self.names = Arc::new(Names::new(&metadata, self.name_options.clone())?);
+                self.names = Arc::new(self.names.renewed(&metadata));
             }
             self.unwinding.learn(&metadata);
             (self.codec, self.metadata) = (Codec::new(&metadata), metadata);

@@ -5,6 +5,7 @@ mod dwarf;
 mod elf;
 mod jit;
 mod kallsyms;
+mod simpleperf;
 
 use std::path::Path;
 use std::process::Command;
