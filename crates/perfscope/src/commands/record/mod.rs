@@ -2,6 +2,7 @@
 
 mod events;
 mod files;
+mod names;
 mod sampling;
 pub(crate) mod stacks;
 mod steer;
@@ -64,6 +65,9 @@ pub(crate) struct RecordArgs {
     /// Leave out build ids
     #[arg(short = 'B', long)]
     no_buildid: bool,
+    /// Leave out the names, inlines and lines of what was sampled
+    #[arg(long)]
+    no_names: bool,
     /// Leave out BPF programs that are loaded meanwhile
     #[arg(long)]
     no_bpf_event: bool,
@@ -195,7 +199,11 @@ struct Wiring<'a> {
 
 impl Hooks for Wiring<'_> {
     fn stages(&mut self) -> Vec<Box<dyn Stage>> {
-        stacks::stages(self.args)
+        let mut stages = stacks::stages(self.args);
+        if !self.args.no_names {
+            stages.push(Box::<names::StoreNames>::default());
+        }
+        stages
     }
 
     fn rotated(&mut self, path: &Path) {
