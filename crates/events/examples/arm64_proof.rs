@@ -13,7 +13,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         "loop" => proofs::known_loop(),
         "cost" => proofs::cost(),
         "between" => proofs::between("instructions:u", 0, 1_000_000),
-        "wrap" => proofs::between("cycles", 0, 9 << 30),
+        "wrap" => proofs::between("armv8*/cpu_cycles,rdpmc/", 0, 9 << 30),
         "multiplex" => proofs::between("instructions:u", 11, 40_000_000),
         "throttle" => proofs::throttle(),
         other => return Err(format!("no proof is called {other:?}").into()),
@@ -33,6 +33,7 @@ mod proofs {
 
     /// Two instructions a turn.
     #[inline(always)]
+    #[expect(unsafe_code, reason = "only assembly has a known length")]
     fn spin(turns: u64) {
         // SAFETY: it only counts a register down.
         unsafe { std::arch::asm!("2: subs {0}, {0}, 1", "b.ne 2b", inout(reg) turns => _) }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Catalogue, generic, tracefs};
+use super::{Catalogue, generic, glob, tracefs};
 
 /// Where a named event comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +39,17 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether a name matches `search` as a pattern with `*` and `?`, or else a name or the description
+    /// contains it. Case does not matter.
+    pub fn matches(&self, search: &str) -> bool {
+        let search = search.to_lowercase();
+        let mut names = self.aliases.iter().chain([&self.name]).map(|name| name.to_lowercase());
+        match glob::is_pattern(&search) {
+            true => names.any(|name| glob::matches(&search, &name)),
+            false => names.chain([self.description.to_lowercase()]).any(|text| text.contains(&search)),
+        }
+    }
+
     fn new(name: String, source: Source) -> Self {
         Self { name, aliases: Vec::new(), source, description: String::new(), encoding: String::new() }
     }

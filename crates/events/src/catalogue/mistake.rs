@@ -36,8 +36,12 @@ pub(crate) fn nearest(written: &str, known: impl IntoIterator<Item = String>) ->
     let allowed = (written.len() / 3).clamp(1, 4);
     let distance = |name: &str| {
         let name = name.to_lowercase();
-        let slips = strsim::osa_distance(&written, &name);
-        (slips <= allowed || written.len() > 2 && name.contains(&written)).then_some(slips)
+        let extra = name.len().abs_diff(written.len());
+        if written.len() > 2 && name.contains(&written) {
+            return Some(extra);
+        }
+        // The lengths rule out most of a large symbol table cheaply.
+        (extra <= allowed).then(|| strsim::osa_distance(&written, &name)).filter(|&slips| slips <= allowed)
     };
     let mut close: Vec<_> = known.into_iter().filter_map(|name| Some((distance(&name)?, name))).collect();
     close.sort();

@@ -45,10 +45,22 @@ impl Catalogue {
         let mut event = self.probe("kprobe", whole, on_return)?;
         let (function, offset) = function_and_offset(place)?;
         event.attr.config2 = offset;
+        function.map(|name| self.check_kernel_function(name)).transpose()?;
         let text =
             |name: Word<'_>| CString::new(name.text).map_err(|_| ParseError::at(name, "expected a name"));
         event.probe = function.map(text).transpose()?;
         Ok(event)
+    }
+
+    /// The kernel's own refusal would not say that the name is the trouble.
+    fn check_kernel_function(&self, name: Word<'_>) -> Result<(), ParseError> {
+        let symbols = self.kernel.text("/proc/kallsyms").unwrap_or_default();
+        let mut names = symbols.lines().filter_map(|line| line.split([' ', '\t']).nth(2));
+        let all = names.clone().map(str::to_owned);
+        match symbols.is_empty() || names.any(|known| known == name.text) {
+            true => Ok(()),
+            false => Err(ParseError::unknown("kernel function", name, all)),
+        }
     }
 
     fn probe(&self, kind: &str, whole: Word<'_>, on_return: bool) -> Result<Event, ParseError> {

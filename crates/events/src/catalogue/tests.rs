@@ -30,6 +30,7 @@ pub(crate) fn server() -> &'static Scripted {
         add_pmu(kernel, name, &[("events/reads.scale", "6.25e-2"), ("events/reads.unit", "MiB")]);
     }
     add_pmu(kernel, "kprobe", &[("type", "6"), ("format/retprobe", "config:0")]);
+    kernel.file("/proc/kallsyms", "0000 T vfs_read\n0000 t xfs_write\t[xfs]");
     add_pmu(kernel, "uprobe", &[("type", "7"), ("format/retprobe", "config:0")]);
     for (name, id) in [("sched/sched_switch", "1"), ("sched/sched_waking", "2"), ("irq/softirq_entry", "3")] {
         kernel.file(format!("/sys/kernel/tracing/events/{name}/id"), id);
@@ -146,6 +147,7 @@ fn a_mistake_has_its_place_and_the_nearest_name() {
         ("sched_switch", "sched_switch", Some("sched:sched_switch")),
         ("sched:sched_swich", "sched:sched_swich", Some("sched:sched_switch")),
         ("cpu/umsk=1/", "umsk", Some("umask")),
+        ("kprobe:xfs_wirte", "xfs_wirte", Some("xfs_write")),
         ("cpy/event=1/", "cpy", Some("cpu")),
         ("cs/perod=1/", "perod", Some("period")),
         ("cpu/umask=0x100/", "0x100", None),

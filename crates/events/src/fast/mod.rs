@@ -51,7 +51,7 @@ pub struct FastCounter {
     page: Option<Mapping>,
     /// One for each core type.
     events: Vec<kernel::Event>,
-    can_scale: bool,
+    scaling: Scaling,
     name: String,
     stays_on_its_thread: PhantomData<*const ()>,
 }
@@ -73,7 +73,15 @@ pub enum Method {
 pub struct Snapshot {
     tally: Tally,
     /// Not for one core type, nor without a clock. Stale times still show whether counting was interrupted.
-    can_scale: bool,
+    scaling: Scaling,
+}
+
+/// As wide as the other fields, because copying padding would add a tenth to the cost of a read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+enum Scaling {
+    Unsound,
+    Sound,
 }
 
 impl Snapshot {
@@ -90,7 +98,9 @@ impl Snapshot {
         match Tally::scaled_sum(&[tally]) {
             _ if missed(self) <= missed(earlier) => Reading::Count(tally.value),
             Reading::NeverScheduled if tally.value == 0 => Reading::NeverScheduled,
-            estimate @ Reading::Estimate { .. } if self.can_scale && earlier.can_scale => estimate,
+            estimate @ Reading::Estimate { .. } if [self.scaling, earlier.scaling] == [Scaling::Sound; 2] => {
+                estimate
+            }
             _ => Reading::Partial(tally.value),
         }
     }
@@ -124,7 +134,11 @@ impl FastCounter {
         let mut counter = Self {
             page: None,
             events: Vec::new(),
-            can_scale: parts.len() > 1 || first.cpus == Cpus::Any,
+            scaling: if parts.len() > 1 || first.cpus == Cpus::Any {
+                Scaling::Sound
+            } else {
+                Scaling::Unsound
+            },
             name: first.family.clone(),
             stays_on_its_thread: PhantomData,
         };
@@ -149,9 +163,11 @@ impl FastCounter {
             request.open(kernel, Scope::CALLER, None).map(|opened| (opened, request.user_only))
         };
         // arm64 must be asked, and refuses a 64-bit register that it lacks rather than give a shorter one.
+        // An event with its own `rdpmc` term has chosen its width.
         let asking = |long| {
-            let mut attr = event.attr.clone();
-            pmu.filter(|pmu| pmu.set(&mut attr, "rdpmc", 1) && pmu.set(&mut attr, "long", long)).map(|_| attr)
+            let (pmu, mut attr) = (pmu?, event.attr.clone());
+            (pmu.set(&mut attr, "rdpmc", 1) && attr != event.attr && pmu.set(&mut attr, "long", long))
+                .then_some(attr)
         };
         let granted = [1, 0].into_iter().find_map(|long| open(asking(long)?).ok());
         let (opened, user_only) = granted.map_or_else(|| open(event.attr.clone()), Ok)?;
@@ -176,7 +192,7 @@ impl FastCounter {
 
     /// Reads the counter through `read(2)`, which is slower but cannot raise a signal.
     pub fn read_by_syscall(&self) -> Result<Snapshot> {
-        Ok(Snapshot { tally: self.read_through_kernel()?, can_scale: self.can_scale })
+        Ok(Snapshot { tally: self.read_through_kernel()?, scaling: self.scaling })
     }
 
     /// How a read at this moment is done, which it finds by doing one.
@@ -195,7 +211,7 @@ impl FastCounter {
             Some(read) => read,
             None => (self.read_through_kernel()?, true),
         };
-        Ok(Snapshot { tally, can_scale: has_time & self.can_scale })
+        Ok(Snapshot { tally, scaling: if has_time { self.scaling } else { Scaling::Unsound } })
     }
 
     #[inline(always)]

@@ -35,8 +35,10 @@ fn grant(page: &ControlPage, index: u32, width: u16, offset: i64) {
 
 fn read(page: &ControlPage, clock: u64, counter: impl Fn(u32) -> u64) -> Option<Snapshot> {
     // SAFETY: scripted registers raise no signal.
-    unsafe { protocol::read(page, &Script { counter, clock }) }
-        .map(|(tally, can_scale)| Snapshot { tally, can_scale })
+    unsafe { protocol::read(page, &Script { counter, clock }) }.map(|(tally, has_time)| Snapshot {
+        tally,
+        scaling: if has_time { Scaling::Sound } else { Scaling::Unsound },
+    })
 }
 
 proptest! {
