@@ -21,7 +21,7 @@ pub use bytes::Bytes;
 pub use compression::decompress;
 pub use demangle::demangle;
 pub use dwarf::{DebugInfo, SourceFrame, SplitFile};
-pub use elf::{Elf, ElfSymbols, Section, Segment, build_id_in_notes};
+pub use elf::{Elf, ElfSymbols, Function, Section, Segment, build_id_in_notes};
 pub use error::{Error, Result};
 pub use jit::JitCode;
 pub use kallsyms::Kallsyms;

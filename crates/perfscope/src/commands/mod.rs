@@ -1,26 +1,35 @@
 //! One module a command. Each has an `Args` for its flags and a `run` that returns the exit status.
 
+mod doctor;
 mod export;
+mod list;
 mod pt;
 mod record;
+mod stat;
 mod version;
 
 use std::process::ExitCode;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    Doctor(doctor::Args),
     Export(export::Args),
+    List(list::Args),
     Pt(pt::Args),
     Record(Box<record::Args>),
+    Stat(Box<stat::Args>),
     Version(version::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Doctor(args) => doctor::run(args),
             Self::Export(args) => export::run(args),
+            Self::List(args) => list::run(args),
             Self::Pt(args) => pt::run(args),
             Self::Record(args) => record::run(*args),
+            Self::Stat(args) => stat::run(*args),
             Self::Version(args) => version::run(args),
         }
     }

@@ -1,6 +1,8 @@
 //! Flags that several commands share.
 
 pub(crate) mod addresses;
+pub(crate) mod cgroup;
+pub(crate) mod events;
 pub(crate) mod filter;
 pub(crate) mod input;
 pub(crate) mod names;

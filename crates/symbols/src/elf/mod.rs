@@ -1,9 +1,11 @@
 //! ELF files of either class and byte order.
 
+mod functions;
 mod headers;
 mod plt;
 mod symbols;
 
+pub use functions::Function;
 pub use headers::build_id_in_notes;
 pub use symbols::ElfSymbols;
 

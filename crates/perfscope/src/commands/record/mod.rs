@@ -17,9 +17,11 @@ use std::time::Duration;
 
 use anyhow::bail;
 use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
-use perfscope_events::{Catalogue, Stdout, Tasks, Workload};
+use perfscope_events::{Stdout, Tasks, Workload};
 use perfscope_format::Remark;
 
+use crate::options::cgroup;
+use crate::options::events::CatalogueArgs;
 use crate::options::target::TargetArgs;
 use crate::signals::die_of;
 use steer::{Control, Steering};
@@ -48,6 +50,8 @@ pub(crate) struct Args {
 pub(crate) struct RecordArgs {
     #[command(flatten)]
     events: events::EventArgs,
+    #[command(flatten)]
+    catalogue: CatalogueArgs,
     #[command(flatten)]
     pub(crate) sampling: sampling::SamplingArgs,
     /// The size of each CPU's ring, in pages or as 4M; after a comma, that of its trace ring
@@ -168,7 +172,7 @@ impl RecordArgs {
     fn settings(&self) -> anyhow::Result<Settings> {
         // Waiting adds up only with CPU time that is in nanoseconds too.
         let (catalogue, default) =
-            (Catalogue::new(), if self.sampling.off_cpu { "cpu-clock" } else { "cycles" });
+            (self.catalogue.catalogue()?, if self.sampling.off_cpu { "cpu-clock" } else { "cycles" });
         let mut settings = Settings::new(self.events.parse(&catalogue, default)?);
         self.sampling.apply(&mut settings);
         self.fields.apply(&mut settings);
@@ -179,10 +183,8 @@ impl RecordArgs {
         values::RingPages(settings.ring_pages, settings.trace.pages) = self.mmap_pages.unwrap_or_default();
         settings.inherit = !self.no_inherit && self.target.tid.is_empty();
         settings.per_thread = self.per_thread;
-        settings.cgroup = self
-            .cgroup
-            .as_ref()
-            .map(|name| Path::new("/sys/fs/cgroup").join(name.strip_prefix("/").unwrap_or(name)));
+        settings.cgroup =
+            self.cgroup.as_ref().map(|name| cgroup::folder(&name.to_string_lossy())).transpose()?;
         settings.realtime_priority = self.realtime;
         (settings.build_ids, settings.kernel_symbols) = (!self.no_buildid, !self.no_bpf_event);
         if self.no_buffering {

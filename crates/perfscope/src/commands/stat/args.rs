@@ -1,0 +1,125 @@
+//! The flags of `stat`.
+
+use std::path::PathBuf;
+
+use clap::{ArgAction, value_parser};
+
+use crate::options::events::CatalogueArgs;
+use crate::options::target::TargetArgs;
+
+/// Count events in a command, in running tasks or on CPUs
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  perfscope stat -- make
+  perfscope stat -r 10 -e '{instructions,cycles}:u' ./benchmark
+  perfscope stat -e uprobe:/lib/x86_64-linux-gnu/libc.so.6:malloc ls
+  perfscope stat -a -A -I 1000 -x, -e context-switches")]
+pub(crate) struct Args {
+    /// The events to count; `perfscope list` shows them
+    #[arg(short, long, value_name = "EVENT,...")]
+    pub(super) event: Vec<String>,
+    /// Add cache events; repeat for more
+    #[arg(short, long, action = ArgAction::Count)]
+    pub(super) detailed: u8,
+    /// Count nothing, and only time the command
+    #[arg(short, long, conflicts_with_all = ["event", "detailed"])]
+    pub(super) null: bool,
+    /// Count only user space, unless an event says otherwise
+    #[arg(long, conflicts_with = "all_kernel")]
+    pub(super) all_user: bool,
+    /// Count only the kernel, unless an event says otherwise
+    #[arg(long)]
+    pub(super) all_kernel: bool,
+    /// Leave out the threads and processes that are started meanwhile
+    #[arg(short = 'i', long)]
+    pub(super) no_inherit: bool,
+    /// Count only in these cgroups: one for all events, or one for each
+    #[arg(short = 'G', long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["pid", "tid"])]
+    pub(super) cgroup: Vec<String>,
+    /// Count every event in each of these cgroups
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',', conflicts_with_all = ["pid", "tid", "cgroup"])]
+    pub(super) for_each_cgroup: Vec<String>,
+    #[command(flatten)]
+    pub(super) catalogue: CatalogueArgs,
+
+    /// Run the command N times, and give the mean and its error; 0 for until Ctrl-C
+    #[arg(short, long, value_name = "N", default_value_t = 1, help_heading = "When")]
+    pub(super) repeat: usize,
+    /// Print the counts every MS milliseconds
+    #[arg(short = 'I', long, value_name = "MS", value_parser = value_parser!(u32).range(1..), help_heading = "When")]
+    pub(super) interval_print: Option<u32>,
+    /// Stop after N intervals
+    #[arg(long, value_name = "N", requires = "interval_print", value_parser = value_parser!(u32).range(1..), help_heading = "When")]
+    pub(super) interval_count: Option<u32>,
+    /// Start counting MS milliseconds late
+    #[arg(short = 'D', long, value_name = "MS", default_value_t = 0, help_heading = "When")]
+    pub(super) delay: u32,
+    /// Stop after counting for MS milliseconds
+    #[arg(long, value_name = "MS", help_heading = "When")]
+    pub(super) timeout: Option<u32>,
+    /// A shell command to run, uncounted, before each run
+    #[arg(long, value_name = "COMMAND", help_heading = "When")]
+    pub(super) pre: Option<String>,
+    /// A shell command to run, uncounted, after each run
+    #[arg(long, value_name = "COMMAND", help_heading = "When")]
+    pub(super) post: Option<String>,
+    /// Flush the file systems before each run
+    #[arg(short = 'S', long, help_heading = "When")]
+    pub(super) sync: bool,
+
+    /// Give each CPU its own lines
+    #[arg(short = 'A', long, help_heading = "Output")]
+    pub(super) no_aggr: bool,
+    /// With -p or -t, give each thread its own lines
+    #[arg(long, conflicts_with = "no_aggr", help_heading = "Output")]
+    pub(super) per_thread: bool,
+    /// Give each core type and uncore unit its own line
+    #[arg(long, overrides_with = "hybrid_merge", help_heading = "Output")]
+    pub(super) no_merge: bool,
+    /// Sum the core types, which is the default
+    #[arg(long, help_heading = "Output")]
+    hybrid_merge: bool,
+    /// Print perf's CSV fields, with this between them
+    #[arg(short = 'x', long, value_name = "SEPARATOR", value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Output")]
+    pub(super) field_separator: Option<String>,
+    /// Print a JSON object a line, with perf's keys
+    #[arg(short, long, alias = "json-output", conflicts_with = "field_separator", help_heading = "Output")]
+    pub(super) json: bool,
+    /// Group the digits of large numbers, which is the default in English locales
+    #[arg(short = 'B', long, overrides_with = "no_big_num", help_heading = "Output")]
+    pub(super) big_num: bool,
+    /// Do not group them
+    #[arg(long, help_heading = "Output")]
+    pub(super) no_big_num: bool,
+    /// Write to this file instead of standard error
+    #[arg(short, long, value_name = "FILE", help_heading = "Output")]
+    pub(super) output: Option<PathBuf>,
+    /// Add to the file of -o instead of replacing it
+    #[arg(long, help_heading = "Output")]
+    pub(super) append: bool,
+    /// Write to this open descriptor
+    #[arg(long, value_name = "FD", conflicts_with = "output", help_heading = "Output")]
+    pub(super) log_fd: Option<u32>,
+
+    #[command(flatten)]
+    pub(super) target: TargetArgs,
+}
+
+impl Args {
+    /// Whether whole CPUs are measured. Like perf, `stat` does so when it is given nothing else.
+    pub(super) fn is_system_wide(&self) -> bool {
+        let target = &self.target;
+        let has_cgroup = !self.cgroup.is_empty() || !self.for_each_cgroup.is_empty();
+        !self.is_attached()
+            && (target.all_cpus || target.cpu.is_some() || has_cgroup || target.command.is_empty())
+    }
+
+    pub(super) fn is_attached(&self) -> bool {
+        !self.target.pid.is_empty() || !self.target.tid.is_empty()
+    }
+
+    /// Whether the command is what is measured, and not only what sets the duration.
+    pub(super) fn measures_command(&self) -> bool {
+        !self.is_attached() && !self.is_system_wide()
+    }
+}

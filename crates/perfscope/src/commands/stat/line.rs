@@ -1,0 +1,263 @@
+//! The lines of the result: one for each event, in each CPU, thread or cgroup that is shown apart.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use perfscope_events::{Cpus, Event, Measurement, Outcome, Reading, Readings};
+use perfscope_format::{AttrFlags, EventType};
+
+use super::Args;
+use super::notes::Note;
+
+const CONTEXT_SWITCHES: u64 = 3;
+
+pub(super) type ThreadNames = BTreeMap<u32, String>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Everywhere,
+    Cpu(u32),
+    Thread(String),
+}
+
+/// How far a line's value can be believed, from the most to the least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Status {
+    Exact,
+    /// From the command's accounts, in place of a counter.
+    Substituted,
+    Scaled,
+    Partial,
+    NeverStarted,
+    NeverScheduled,
+    Denied,
+    Unsupported,
+}
+
+impl Status {
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Exact => "exact",
+            Self::Substituted => "substituted",
+            Self::Scaled => "scaled",
+            Self::Partial => "partial",
+            Self::NeverStarted => "never started",
+            Self::NeverScheduled => "never scheduled",
+            Self::Denied => "denied",
+            Self::Unsupported => "unsupported",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Line {
+    pub place: Place,
+    pub cgroup: Option<String>,
+    pub name: String,
+    pub event: Event,
+    /// Whether the kernel's share was left out, on request or for lack of permission.
+    pub is_user_only: bool,
+    pub status: Status,
+    /// In `unit`.
+    pub value: Option<f64>,
+    pub unit: String,
+    /// The standard error of a mean, as a share of it.
+    pub spread: Option<f64>,
+    pub running: Duration,
+    pub coverage: f64,
+    /// The wall time that the value covers.
+    pub wall: Duration,
+    pub note: Option<Note>,
+}
+
+/// A run or an interval.
+pub(super) struct Period<'a> {
+    pub args: &'a Args,
+    pub length: Duration,
+    /// The command's own accounts, if they cover just this period.
+    pub usage: Option<Outcome>,
+    pub thread_names: &'a ThreadNames,
+}
+
+impl Period<'_> {
+    pub(super) fn lines(&self, readings: &Readings, cgroup: Option<&str>) -> Vec<Line> {
+        let thread =
+            |tid| Place::Thread(format!("{}-{tid}", self.thread_names.get(&tid).map_or("", |name| name)));
+        let places: Vec<_> = if self.args.no_aggr {
+            readings.by_cpu().into_iter().map(|(cpu, found)| (Place::Cpu(cpu), found)).collect()
+        } else if self.args.per_thread {
+            readings.by_thread().into_iter().map(|(tid, found)| (thread(tid), found)).collect()
+        } else {
+            Vec::new()
+        };
+        let mut lines = Vec::new();
+        for total in readings {
+            let is_same = |found: &&Measurement| found.event == total.event;
+            let apart =
+                places.iter().filter_map(|(place, all)| Some((place.clone(), all.iter().find(is_same)?)));
+            let mut apart: Vec<_> = apart.collect();
+            if apart.is_empty() {
+                apart.push((Place::Everywhere, total));
+            }
+            lines.extend(apart.into_iter().map(|(place, found)| self.line(found, place, cgroup)));
+        }
+        lines
+    }
+
+    fn line(&self, found: &Measurement, place: Place, cgroup: Option<&str>) -> Line {
+        let event = &found.event;
+        let (scale, unit) =
+            if event.is_clock() { (1e-6, "msec") } else { (event.scale, event.unit.as_str()) };
+        let is_user_only = found.user_only.is_some() || event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+        let must_have_run = self.args.measures_command() && self.args.interval_print.is_none();
+        let (status, note) = match &found.reading {
+            Reading::Denied(cause) => (Status::Denied, Some(Note::refused(cause))),
+            Reading::Unsupported(cause) => (Status::Unsupported, Some(Note::refused(cause))),
+            Reading::NeverScheduled => (Status::NeverScheduled, Some(Note::never_scheduled())),
+            _ if must_have_run && found.enabled.is_zero() => {
+                (Status::NeverStarted, Some(Note::never_started(self.args.delay > 0)))
+            }
+            Reading::Count(_) => (Status::Exact, self.caveat(found, is_user_only)),
+            Reading::Estimate { .. } => {
+                (Status::Scaled, self.caveat(found, is_user_only).or(Some(Note::scaled())))
+            }
+            _ => (Status::Partial, Some(Note::partial())),
+        };
+        let line = Line {
+            place,
+            cgroup: cgroup.map(str::to_owned),
+            name: found.name.clone(),
+            event: event.clone(),
+            is_user_only,
+            status,
+            value: found
+                .reading
+                .value()
+                .filter(|_| status <= Status::Partial)
+                .map(|count| count as f64 * scale),
+            unit: unit.to_owned(),
+            spread: None,
+            running: found.running,
+            coverage: if found.enabled.is_zero() {
+                1.0
+            } else {
+                found.running.div_duration_f64(found.enabled)
+            },
+            wall: self.length,
+            note,
+        };
+        self.without_counter(&line).unwrap_or(line)
+    }
+
+    /// What a reader of a sound count could still get wrong.
+    fn caveat(&self, found: &Measurement, is_user_only: bool) -> Option<Note> {
+        if let Some(cause) = &found.user_only {
+            Some(Note::user_only(cause))
+        } else if found.event.is_clock() && found.event.privilege_given {
+            Some(Note::clock())
+        } else if is_user_only && found.event.happens_only_in_kernel() {
+            Some(Note::excluded())
+        } else {
+            (matches!(found.event.cpus, Cpus::Uncore(_)) && !self.args.is_system_wide()).then(Note::uncore)
+        }
+    }
+
+    /// The line of an event that the clock or the command's accounts can stand in for.
+    fn without_counter(&self, line: &Line) -> Option<Line> {
+        let attr = &line.event.attr;
+        let known = |value, unit: &str, note| Line {
+            name: line.event.family.clone(),
+            status: Status::Exact,
+            value: Some(value),
+            unit: unit.to_owned(),
+            running: self.length,
+            coverage: 1.0,
+            note,
+            ..line.clone()
+        };
+        let time = |time: Option<Duration>| match time {
+            Some(time) => known(time.as_nanos() as f64, "ns", None),
+            None => {
+                Line { status: Status::NeverStarted, value: None, ..known(0.0, "ns", Some(Note::no_usage())) }
+            }
+        };
+        let is_denied_switches =
+            (attr.kind, attr.config, line.status) == (EventType::SOFTWARE, CONTEXT_SWITCHES, Status::Denied);
+        match line.event.family.to_lowercase().split([':', '/']).next()? {
+            "duration_time" => Some(time(Some(self.length))),
+            "user_time" => Some(time(self.usage.map(|usage| usage.user))),
+            "system_time" => Some(time(self.usage.map(|usage| usage.system))),
+            _ if is_denied_switches && self.args.measures_command() && !self.args.no_inherit => {
+                let line =
+                    known(self.usage?.context_switches as f64, "", line.note.clone().map(Note::from_usage));
+                Some(Line { status: Status::Substituted, ..line })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The mean of `values`, and its standard error as a share of it.
+pub(super) fn mean_and_spread(values: &[f64]) -> (f64, f64) {
+    let count = values.len() as f64;
+    let mean = values.iter().sum::<f64>() / count;
+    let variance = values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    (mean, if mean > 0.0 && count > 1.0 { (variance / count).sqrt() / mean } else { 0.0 })
+}
+
+/// Each line's mean over the runs. It is no better than its worst run: one without a number leaves none.
+pub(super) fn means(runs: &[&[Line]]) -> Vec<Line> {
+    let mut alike = BTreeMap::<_, Vec<&Line>>::new();
+    for (index, line) in runs.iter().flat_map(|lines| lines.iter().enumerate()) {
+        alike.entry((index, &line.place)).or_default().push(line);
+    }
+    let mean = |lines: Vec<&Line>| {
+        let worst = *lines.iter().max_by_key(|line| line.status)?;
+        let values: Option<Vec<_>> = lines.iter().map(|line| line.value).collect();
+        let (value, spread) = values.map(|values| mean_and_spread(&values)).unzip();
+        let count = lines.len() as u32;
+        Some(Line {
+            value,
+            spread: (runs.len() > 1).then_some(spread.unwrap_or(0.0)),
+            running: lines.iter().map(|line| line.running).sum::<Duration>() / count,
+            wall: lines.iter().map(|line| line.wall).sum::<Duration>() / count,
+            coverage: lines.iter().map(|line| line.coverage).sum::<f64>() / f64::from(count),
+            ..worst.clone()
+        })
+    };
+    alike.into_values().filter_map(mean).collect()
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use perfscope_events::Catalogue;
+
+    use super::*;
+
+    pub(in super::super) fn line(name: &str, value: f64) -> Line {
+        let event = Catalogue::new().parse(name).unwrap().remove(0).events.remove(0);
+        Line {
+            place: Place::Everywhere,
+            cgroup: None,
+            name: name.to_owned(),
+            is_user_only: event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+            event,
+            status: Status::Exact,
+            value: Some(value),
+            unit: String::new(),
+            spread: None,
+            running: Duration::ZERO,
+            coverage: 1.0,
+            wall: Duration::from_secs(1),
+            note: None,
+        }
+    }
+
+    #[test]
+    fn a_mean_has_its_standard_error_and_no_number_if_a_run_had_none() {
+        let starved = Line { status: Status::NeverScheduled, value: None, ..line("cycles", 0.0) };
+        let found = means(&[&[line("cs", 90.0), line("cycles", 5.0)], &[line("cs", 110.0), starved]]);
+        assert_eq!((found[0].value, found[0].spread), (Some(100.0), Some(0.1)));
+        assert_eq!((found[1].value, found[1].status), (None, Status::NeverScheduled));
+    }
+}

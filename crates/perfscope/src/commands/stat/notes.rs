@@ -1,0 +1,85 @@
+//! What is said beside a line whose value is missing or needs care.
+
+use perfscope_events::Cause;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Note {
+    pub reason: String,
+    pub remedy: Option<String>,
+    /// The reader may want to know how much of the time was the kernel's.
+    pub hides_kernel: bool,
+}
+
+impl Note {
+    fn new(reason: &str, remedy: &str) -> Self {
+        Self {
+            reason: reason.into(),
+            remedy: (!remedy.is_empty()).then(|| remedy.into()),
+            hides_kernel: false,
+        }
+    }
+
+    pub(super) fn refused(cause: &Cause) -> Self {
+        Self::new(&cause.to_string(), &cause.remedy().unwrap_or_default())
+    }
+
+    pub(super) fn user_only(cause: &Cause) -> Self {
+        Self {
+            reason: format!("user space only, because {cause}"),
+            hides_kernel: true,
+            ..Self::refused(cause)
+        }
+    }
+
+    pub(super) fn from_usage(denial: Self) -> Self {
+        let reason = format!("taken from getrusage(2), which adds the launch, because {}", denial.reason);
+        Self { reason, ..denial }
+    }
+
+    pub(super) fn never_scheduled() -> Self {
+        Self::new(
+            "never scheduled: the group needs more counters than one PMU had free, or the run ended before its turn",
+            "count fewer events, split the group or add :W; on x86, `sudo sysctl kernel.nmi_watchdog=0` frees one",
+        )
+    }
+
+    pub(super) fn never_started(is_delayed: bool) -> Self {
+        match is_delayed {
+            true => Self::new("the command did not run after the delay", "shorten -D"),
+            false => Self::new(
+                "the kernel detaches counters from a set-id or unreadable program",
+                "run it with sudo",
+            ),
+        }
+    }
+
+    pub(super) fn scaled() -> Self {
+        Self::new(
+            "took turns on the PMU, and scaled up from the share of time shown",
+            "count fewer events at once",
+        )
+    }
+
+    pub(super) fn partial() -> Self {
+        Self::new(
+            "counted on only some of the CPUs or core types, for the share of time shown, and not scaled",
+            "",
+        )
+    }
+
+    pub(super) fn excluded() -> Self {
+        Self::new("happens only in the kernel, which was excluded", "drop :u or --all-user")
+    }
+
+    pub(super) fn clock() -> Self {
+        Self::new("a clock runs in user space and in the kernel, whichever was asked for", "")
+    }
+
+    pub(super) fn uncore() -> Self {
+        Self::new("counts for the whole machine, not only for the measured tasks", "")
+    }
+
+    pub(super) fn no_usage() -> Self {
+        Self::new("known only for a command's whole life", "run a command to its end, without -I or -D")
+    }
+}

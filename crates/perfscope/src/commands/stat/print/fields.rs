@@ -1,0 +1,75 @@
+//! The forms for programs: CSV and JSON, with perf's fields in perf's order.
+
+use std::time::Duration;
+
+use perfscope_analysis::export::printable;
+use serde_json::Value;
+
+use super::super::line::{Line, Place, Status};
+use super::super::metrics::Metric;
+use super::{decimals, timestamp, value};
+
+pub(super) fn csv(time: Option<Duration>, line: &Line, metric: Option<Metric>, separator: &str) -> String {
+    let separator = if separator == "\\t" { "\t" } else { separator };
+    let text = |text: &str| cell(text, separator);
+    let mut fields = Vec::from_iter(time.map(timestamp));
+    fields.extend(match &line.place {
+        Place::Everywhere => None,
+        Place::Cpu(cpu) => Some(format!("CPU{cpu}")),
+        Place::Thread(name) => Some(text(name)),
+    });
+    fields.extend([value(line, decimals(line)), text(&line.unit), text(&line.name)]);
+    fields.extend(line.cgroup.as_deref().map(text));
+    fields.extend(line.spread.map(|spread| format!("{:.2}%", spread * 100.0)));
+    fields.extend([line.running.as_nanos().to_string(), format!("{:.2}", line.coverage * 100.0)]);
+    fields.extend(match metric {
+        Some(metric) => [format!("{:.3}", metric.value), text(metric.unit.trim_start_matches("% "))],
+        // An extra line or field would break perf's readers, and this one is free.
+        None if line.status > Status::Scaled => [String::new(), text(line.status.name())],
+        None => Default::default(),
+    });
+    fields.join(separator)
+}
+
+/// Keeps a name in one field, and from being taken for a formula by a spreadsheet.
+fn cell(text: &str, separator: &str) -> String {
+    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
+    let text = format!("{guard}{}", printable(text));
+    if text.contains(separator) || text.contains('"') {
+        format!("\"{}\"", text.replace('"', "\"\""))
+    } else {
+        text
+    }
+}
+
+pub(super) fn json(time: Option<Duration>, line: &Line, metric: Option<Metric>) -> String {
+    let text = |text: &str| Value::from(text).to_string();
+    let mut fields = Vec::from_iter(time.map(|time| ("interval", timestamp(time))));
+    fields.extend(match &line.place {
+        Place::Everywhere => None,
+        Place::Cpu(cpu) => Some(("cpu", format!("\"{cpu}\""))),
+        Place::Thread(name) => Some(("thread", text(name))),
+    });
+    fields.extend([
+        ("counter-value", text(&value(line, 6))),
+        ("unit", text(&line.unit)),
+        ("event", text(&line.name)),
+    ]);
+    fields.extend(line.cgroup.as_deref().map(|name| ("cgroup", text(name))));
+    fields.extend(line.spread.map(|spread| ("variance", format!("{:.2}", spread * 100.0))));
+    fields.push(("event-runtime", line.running.as_nanos().to_string()));
+    fields.push(("pcnt-running", format!("{:.2}", line.coverage * 100.0)));
+    if let Some(Metric { value, unit }) = metric {
+        fields.extend([
+            ("metric-value", format!("{value:.6}")),
+            ("metric-unit", text(unit.trim_start_matches("% "))),
+        ]);
+    }
+    fields.push(("status", text(line.status.name())));
+    if let Some(note) = &line.note {
+        fields.push(("reason", text(&note.reason)));
+        fields.extend(note.remedy.as_deref().map(|remedy| ("remedy", text(remedy))));
+    }
+    let fields: Vec<_> = fields.iter().map(|(key, value)| format!("\"{key}\" : {value}")).collect();
+    format!("{{{}}}", fields.join(", "))
+}

@@ -1,0 +1,133 @@
+//! Where the result goes, and in which form.
+
+mod date;
+mod fields;
+mod text;
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Context;
+
+use super::Args;
+use super::line::{self, Line, Status};
+use super::run::Run;
+
+pub(super) struct Printer<'a> {
+    args: &'a Args,
+    /// `None` is standard error.
+    file: Option<File>,
+    has_printed: bool,
+    /// Since 1970.
+    started: Duration,
+}
+
+impl<'a> Printer<'a> {
+    /// A file keeps its content until there is something to replace it with.
+    pub(super) fn new(args: &'a Args) -> anyhow::Result<Self> {
+        let open = |path: &PathBuf| {
+            let file = File::options().append(true).create(true).open(path);
+            file.with_context(|| format!("cannot write {}", path.display()))
+        };
+        let file = match (args.output.as_ref().filter(|path| *path != "-"), args.log_fd) {
+            (Some(path), _) => Some(open(path)?),
+            (None, Some(fd)) => {
+                Some(descriptor(fd).with_context(|| format!("cannot write to descriptor {fd}"))?)
+            }
+            (None, None) => None,
+        };
+        Ok(Self { args, file, has_printed: false, started: UNIX_EPOCH.elapsed().unwrap_or_default() })
+    }
+
+    pub(super) fn interval(&mut self, time: Duration, lines: &[Line]) -> anyhow::Result<()> {
+        let mut out = String::new();
+        if self.is_text() && !self.has_printed {
+            out += &text::interval_heading(self.args);
+        }
+        out += &self.lines(Some(time), lines);
+        self.write(&out)
+    }
+
+    pub(super) fn summary(&mut self, runs: &[Run]) -> anyhow::Result<()> {
+        let lines = line::means(&runs.iter().map(|run| &run.lines[..]).collect::<Vec<_>>());
+        let mut out = String::new();
+        if self.args.interval_print.is_some() {
+            self.interval(runs[0].elapsed, &lines)?;
+        } else if self.is_text() {
+            out = text::heading(self.args, runs.len())
+                + &self.lines(None, &lines)
+                + &text::times(self.args, runs);
+        } else {
+            out = self.lines(None, &lines);
+        }
+        if self.is_text() {
+            out += &text::notes(self.args, &lines, runs);
+        }
+        self.write(&out)
+    }
+
+    fn is_text(&self) -> bool {
+        !self.args.json && self.args.field_separator.is_none()
+    }
+
+    fn lines(&self, time: Option<Duration>, lines: &[Line]) -> String {
+        let one = |line| {
+            let metric = super::metrics::of(line, lines);
+            let text = match &self.args.field_separator {
+                Some(separator) => fields::csv(time, line, metric, separator),
+                None if self.args.json => fields::json(time, line, metric),
+                None => text::line(self.args, time, line, metric),
+            };
+            text + "\n"
+        };
+        lines.iter().map(one).collect()
+    }
+
+    fn write(&mut self, text: &str) -> anyhow::Result<()> {
+        let starts_file = !std::mem::replace(&mut self.has_printed, true) && self.args.output.is_some();
+        let mut write = || match &mut self.file {
+            None => io::stderr().write_all(text.as_bytes()),
+            Some(file) => {
+                if starts_file && !self.args.append && file.metadata()?.is_file() {
+                    file.set_len(0)?;
+                }
+                if starts_file && !self.args.json {
+                    file.write_all(format!("# started on {} UTC\n\n", date::of(self.started)).as_bytes())?;
+                }
+                file.write_all(text.as_bytes())
+            }
+        };
+        write().context("cannot write the counts")
+    }
+}
+
+/// A copy that shares its position with the original, so that neither writes over the other.
+fn descriptor(fd: u32) -> io::Result<File> {
+    use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+    let copy =
+        || pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, fd as i32, PidfdGetfdFlags::empty());
+    let reopened = File::options().append(true).open(format!("/proc/self/fd/{fd}"));
+    match reopened {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err(error),
+        _ => copy().map(File::from).or(reopened),
+    }
+}
+
+/// The value in `decimals` places, or the word that perf has in place of one.
+fn value(line: &Line, decimals: usize) -> String {
+    match line.value {
+        Some(value) => format!("{value:.decimals$}"),
+        None if line.status == Status::Unsupported => "<not supported>".to_owned(),
+        None => "<not counted>".to_owned(),
+    }
+}
+
+fn decimals(line: &Line) -> usize {
+    if line.event.is_clock() || line.event.scale.fract() != 0.0 { 2 } else { 0 }
+}
+
+fn timestamp(time: Duration) -> String {
+    format!("{}.{:09}", time.as_secs(), time.subsec_nanos())
+}
