@@ -41,7 +41,7 @@ pub(crate) fn check(path: &Path, input: Option<&Path>) -> anyhow::Result<()> {
     }
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let is_input = input.and_then(identity).is_some_and(|input| Some(input) == identity(path));
-    ensure!(!is_input, "{} is the input; name another output with -o", path.display());
+    ensure!(!is_input && input != Some(path), "{} is the input; name another output with -o", path.display());
     draft(path).map(drop).with_context(|| cannot_write(path))
 }
 

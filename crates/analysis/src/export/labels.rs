@@ -41,9 +41,19 @@ pub(super) fn thread_label(thread: &Thread) -> Option<Cow<'_, str>> {
 
 /// What was profiled: the workload's command line if it is known, else the busiest thread's name.
 pub(super) fn title(profile: &Profile) -> String {
-    let command = &profile.about.command;
-    if let Some(dashes) = command.iter().position(|word| word == "--").filter(|at| at + 1 < command.len()) {
-        return command[dashes + 1..].join(" ");
+    let mut parts = profile.about.command.splitn(2, |word| word == "--");
+    let (flags, workload) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
+    // With one of these, the command only sets the duration.
+    let has = |short: &str, long: &str| {
+        let is_short = |word: &str| word.starts_with(short) || word.replacen("-g", "-", 1) == short;
+        flags.iter().any(|word| word.split('=').next() == Some(long) || is_short(word))
+    };
+    if !has("-p", "--pid") && !has("-t", "--tid") {
+        if has("-a", "--all-cpus") || has("-C", "--cpu") {
+            return "Whole system".into();
+        } else if !workload.is_empty() {
+            return workload.join(" ");
+        }
     }
     let mut samples = vec![0u64; profile.threads.len()];
     for entry in &profile.entries {
@@ -95,4 +105,24 @@ pub(super) fn process_names(profile: &Profile) -> FxHashMap<i32, &str> {
     let mut threads: Vec<_> = profile.threads.iter().zip(last_seen).collect();
     threads.sort_by_key(|(thread, last_seen)| (thread.pid == thread.tid, *last_seen));
     threads.into_iter().map(|(thread, _)| (thread.pid, thread.name.as_str())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::export::testing::wall_profile;
+
+    #[test]
+    fn a_command_that_only_set_the_duration_is_no_title() {
+        for (command, expected) in [
+            ("perf record -g -o app.data -- make -C src -- all", "make -C src -- all"),
+            ("perf record -ga -- sleep 5", "Whole system"),
+            ("perf record --pid=7 -C 1 -- sleep 5", "a;b"),
+            ("perf record -p7 -- sleep 5", "a;b"),
+        ] {
+            let mut profile = wall_profile();
+            profile.about.command = command.split(' ').map(String::from).collect();
+            assert_eq!(title(&profile), expected);
+        }
+    }
 }

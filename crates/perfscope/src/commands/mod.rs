@@ -3,6 +3,7 @@
 mod doctor;
 mod export;
 mod list;
+mod profile;
 mod pt;
 mod record;
 mod stat;
@@ -13,6 +14,7 @@ use std::process::ExitCode;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Doctor(doctor::Args),
+    Profile(profile::Args),
     Export(export::Args),
     List(list::Args),
     Pt(pt::Args),
@@ -27,6 +29,7 @@ impl Command {
             Self::Doctor(args) => doctor::run(args),
             Self::Export(args) => export::run(args),
             Self::List(args) => list::run(args),
+            Self::Profile(args) => profile::run(args),
             Self::Pt(args) => pt::run(args),
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),

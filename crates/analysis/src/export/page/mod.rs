@@ -135,7 +135,7 @@ fn write_trust(out: &mut impl Write, trust: &Trust) -> io::Result<()> {
     }
     writeln!(out, r#"<details id="trust" class="amiss" open><summary>{heading}</summary><ul>"#)?;
     for Finding { message, remedy, .. } in &trust.findings {
-        writeln!(out, r#"<li>{} <span class="muted">{}</span>"#, Markup(message), Markup(remedy))?;
+        writeln!(out, r#"<li>{} <span class="muted">Remedy: {}</span>"#, Markup(message), Markup(remedy))?;
     }
     writeln!(out, "</ul></details>")
 }

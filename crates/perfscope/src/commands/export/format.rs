@@ -1,9 +1,13 @@
 //! The formats, and what each is called.
 
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::ensure;
 use perfscope_analysis::{Detail, TimeDetail};
+
+use crate::output;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -25,7 +29,7 @@ pub(crate) enum Format {
 
 impl Format {
     /// The format that a file's name suggests.
-    pub(super) fn of_path(path: &Path) -> Option<Self> {
+    pub(crate) fn of_path(path: &Path) -> Option<Self> {
         let name = path.file_name()?.to_str()?.to_ascii_lowercase();
         Some(match name.strip_suffix(".gz").unwrap_or(&name).rsplit_once('.')?.1 {
             "html" | "htm" => Self::Html,
@@ -66,8 +70,14 @@ impl Format {
         detail
     }
 
-    pub(super) fn is_text(self) -> bool {
-        matches!(self, Self::Html | Self::Svg | Self::Folded | Self::Firefox)
+    /// Fails before any work is done if `path` cannot take this format, or is the `input`.
+    pub(crate) fn check_output(self, path: &Path, input: Option<&Path>) -> anyhow::Result<()> {
+        let is_text = matches!(self, Self::Html | Self::Svg | Self::Folded | Self::Firefox);
+        ensure!(
+            is_text || !output::is_standard_output(path) || !io::stdout().is_terminal(),
+            "this format is not text; name a file with -o, or redirect standard output"
+        );
+        output::check(path, input)
     }
 
     /// Whether it has room for only one weight a stack.

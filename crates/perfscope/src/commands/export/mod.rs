@@ -2,23 +2,20 @@
 
 mod choice;
 mod format;
+mod write;
 
 use std::collections::BTreeMap;
-use std::io::{self, IsTerminal, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use perfscope_analysis::export::svg::FlameGraph;
-use perfscope_analysis::export::{Measure, firefox, folded, page, parquet, perfetto, pprof};
-use perfscope_analysis::profile::Profile;
 
 use crate::options::input::SourceArgs;
 use crate::output;
 pub(crate) use format::Format;
+pub(crate) use write::Export;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -54,16 +51,12 @@ pub(crate) struct Args {
     source: SourceArgs,
 }
 
-pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    args.source.addresses.hide_by_default();
     let format = args.format()?;
-    let path = args.output.as_deref().unwrap_or(format.default_path());
     let labels = args.labels(format)?;
-    let input = args.source.input.path();
-    output::check(path, Some(input))?;
-    ensure!(
-        format.is_text() || !output::is_standard_output(path) || !io::stdout().is_terminal(),
-        "this format is not text; name a file with -o, or redirect standard output"
-    );
+    let (input, path) = (args.source.input.path(), args.output.as_deref().unwrap_or(format.default_path()));
+    format.check_output(path, Some(input))?;
 
     let mut profile = args.source.profile(&format.detail(args.slice))?;
     ensure!(
@@ -73,32 +66,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if let Some(name) = &args.event {
         choice::keep_only(&mut profile, name)?;
     }
-    let measure = Measure::all(&profile).into_iter().next().unwrap_or_default();
-    let export = Export {
-        format,
-        profile: &profile,
-        measure: &measure,
-        labels,
-        page: page_options(input, args.no_source),
-    };
-    output::write(path, |out| export.write_as_named(out, path))?;
+    let mut export = Export::new(format, &profile, input, args.no_source);
+    export.labels = labels;
+    export.write(path)?;
 
+    args.source.input.conclude(&profile.trust)?;
     if !output::is_standard_output(path) {
         writeln!(io::stderr(), "Wrote {}", path.display())?;
     }
-    if let Some(note) = choice::left_out(&profile, &measure).filter(|_| format.has_one_measure()) {
-        writeln!(io::stderr(), "{note}")?;
-    }
-    args.source.input.conclude(&profile.trust)?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// Source code is quoted if it is older than the recording.
-pub(crate) fn page_options(recording: &Path, no_source: bool) -> page::Options {
-    let mut options = page::Options::default();
-    let recorded = recording.metadata().and_then(|file| file.modified());
-    options.source_before = (!no_source).then(|| recorded.unwrap_or_else(|_| SystemTime::now()));
-    options
 }
 
 impl Args {
@@ -122,39 +98,6 @@ impl Args {
             labels.insert(key, value);
         }
         Ok(labels)
-    }
-}
-
-struct Export<'a> {
-    format: Format,
-    profile: &'a Profile,
-    measure: &'a Measure,
-    labels: BTreeMap<String, String>,
-    page: page::Options,
-}
-
-impl Export<'_> {
-    /// Compresses if the name says so, unless the format does that itself.
-    fn write_as_named(&self, out: &mut (dyn Write + Send), path: &Path) -> io::Result<()> {
-        if self.format == Format::Pprof || path.extension().is_none_or(|extension| extension != "gz") {
-            return self.write(out);
-        }
-        let mut gzip = io::BufWriter::new(GzEncoder::new(out, Compression::new(2)));
-        self.write(&mut gzip)?;
-        gzip.into_inner()?.finish().map(drop)
-    }
-
-    fn write(&self, out: &mut (dyn Write + Send)) -> io::Result<()> {
-        let Self { profile, measure, .. } = self;
-        match self.format {
-            Format::Html => page::write(out, profile, &self.page),
-            Format::Svg => FlameGraph::of(profile, measure).write(out),
-            Format::Folded => folded::write(out, profile, measure),
-            Format::Pprof => pprof::write(out, profile),
-            Format::Firefox => firefox::write(out, profile, measure),
-            Format::Perfetto => perfetto::write(out, profile),
-            Format::Parquet => parquet::write(out, profile, &self.labels),
-        }
     }
 }
 
