@@ -1,0 +1,3 @@
+//! The `perfscope` command, run as a user runs it.
+
+mod stacks;

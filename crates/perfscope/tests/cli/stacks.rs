@@ -1,0 +1,206 @@
+//! Stacks of a real program without frame pointers, recorded on the running kernel.
+
+use std::collections::BTreeMap;
+use std::process::{Command, Output};
+
+use perfscope_analysis::profile::{Entry, Profile, Unit};
+use perfscope_analysis::{Detail, Recording};
+use tempfile::TempDir;
+
+/// Each scene of the program, with the frames that must lie between `main` or a thread's start and its leaf.
+const SCENES: [(&str, &[&str]); 7] = [
+    ("deep", &["main", "deep", "descend", "spin"]),
+    ("signalled", &["main", "signalled", "handler", "spin"]),
+    ("vdso", &["main", "vdso"]),
+    ("stubs", &["main", "stubs"]),
+    ("callback", &["main", "callback", "compare"]),
+    ("realigned", &["main", "realigned", "spin"]),
+    ("threads", &["worker", "deep", "descend", "spin"]),
+];
+
+struct Program(TempDir);
+
+impl Program {
+    fn build(flags: &[&str]) -> Self {
+        let folder = TempDir::new().unwrap();
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/programs/stacks.c");
+        let mut compiler = Command::new("cc");
+        compiler.args(["-O2", "-pthread", "-fomit-frame-pointer", source, "-o", "stacks"]).args(flags);
+        assert!(compiler.current_dir(&folder).status().unwrap().success());
+        Self(folder)
+    }
+
+    fn try_to_record(&self, flags: &str, arguments: &str) -> Output {
+        let line = format!("record --no-names -e cpu-clock:u -F 999 {flags} -- ./stacks {arguments}");
+        let mut command = Command::new(env!("CARGO_BIN_EXE_perfscope"));
+        command.args(line.split_whitespace()).current_dir(&self.0).output().unwrap()
+    }
+
+    fn record(&self, flags: &str, arguments: &str) -> Profile {
+        let output = self.try_to_record(flags, arguments);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        self.profile()
+    }
+
+    fn recording(&self) -> Recording {
+        Recording::open(self.0.path().join("perf.data")).unwrap()
+    }
+
+    fn profile(&self) -> Profile {
+        self.recording().profile(&detail()).unwrap()
+    }
+}
+
+/// Reading the C library's debug information would take most of the time.
+fn detail() -> Detail {
+    let mut detail = Detail::default();
+    detail.inlines = false;
+    detail
+}
+
+/// The entry's frames in the program itself, outermost first, from `main` on.
+fn own_frames<'a>(profile: &'a Profile, entry: &Entry) -> Vec<&'a str> {
+    let functions = profile[entry.stack].iter().rev().map(|&frame| &profile[profile[frame].function]);
+    let own = functions.filter(|function| profile[function.binary].name == "stacks");
+    own.filter_map(|function| function.name.as_deref()).skip_while(|&name| name == "_start").collect()
+}
+
+/// The share that the trust summary gives for a kind of finding, or for all that start so.
+fn share(profile: &Profile, kind: &str) -> f64 {
+    let findings = profile.trust.findings.iter().filter(|finding| finding.kind.starts_with(kind));
+    findings.map(|finding| finding.share.unwrap()).sum()
+}
+
+fn assert_every_scene_is_whole(program: &Program, flags: &str) -> Profile {
+    let profile = program.record(flags, &format!("80 {}", SCENES.map(|scene| scene.0).join(" ")));
+    let mut samples = BTreeMap::<Vec<&str>, u64>::new();
+    for entry in &profile.entries {
+        let mut frames = own_frames(&profile, entry);
+        if frames.contains(&"spin") && frames.contains(&"deep") {
+            assert_eq!(frames.iter().filter(|&&name| name == "descend").count(), 64);
+        }
+        frames.dedup();
+        *samples.entry(frames).or_default() += entry.samples;
+    }
+    for (scene, frames) in SCENES {
+        assert!(samples.contains_key(frames), "{scene} is not among {samples:#?}");
+    }
+    let is_rooted = |frames: &[&str]| matches!(frames.first(), None | Some(&"main" | &"worker"));
+    let rootless: u64 =
+        samples.iter().filter(|(frames, _)| !is_rooted(frames)).map(|(_, samples)| samples).sum();
+    assert!(rootless * 100 <= profile.trust.samples, "{samples:#?}");
+    assert!(share(&profile, "cut_stack") < 0.02 && share(&profile, "broken") == 0.0, "{}", profile.trust);
+    profile
+}
+
+#[test]
+fn auto_stores_whole_stacks_in_under_a_kilobyte_each() {
+    let program = Program::build(&[]);
+    assert_every_scene_is_whole(&program, "--call-graph auto");
+    let profile = program.record("--call-graph auto", "400 deep");
+    assert!(program.0.path().join("perf.data").metadata().unwrap().len() < 1000 * profile.trust.samples);
+}
+
+#[test]
+fn copied_stacks_unwind_alike_however_the_work_is_divided() {
+    let program = Program::build(&[]);
+    let profile = assert_every_scene_is_whole(&program, "--call-graph dwarf,49152");
+    assert!(program.recording().with_division(3, 1).profile(&detail()).unwrap() == profile);
+}
+
+#[test]
+fn debug_frame_stands_in_for_eh_frame() {
+    let program = Program::build(&["-g", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]);
+    assert_every_scene_is_whole(&program, "--call-graph auto");
+}
+
+#[test]
+fn a_cut_stack_says_why_and_what_to_do() {
+    let program = Program::build(&[]);
+    for (flags, scene, remedy) in [
+        ("--call-graph dwarf", "deep", "--call-graph auto"),
+        ("--call-graph auto,4096", "deep", "--call-graph auto"),
+        ("--call-graph auto", "bottomless", "perf_event_max_stack"),
+    ] {
+        let profile = program.record(flags, &format!("100 {scene}"));
+        assert!(share(&profile, "cut_stack_too_deep") > 0.8, "{flags}: {}", profile.trust);
+        assert!(profile.trust.to_string().contains(remedy), "{flags}: {}", profile.trust);
+    }
+
+    program.record("--call-graph dwarf", "100 realigned");
+    std::fs::remove_file(program.0.path().join("stacks")).unwrap();
+    assert!(share(&program.profile(), "cut_stack_missing_binary") > 0.8);
+}
+
+#[test]
+fn code_without_tables_is_crossed_by_its_frame_pointers() {
+    let no_tables = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
+    let profile = Program::build(&[&no_tables[..], &["-fno-omit-frame-pointer"]].concat())
+        .record("--call-graph auto", "100 deep");
+    assert!(
+        share(&profile, "guessed_stacks") > 0.8 && share(&profile, "cut_stack") < 0.1,
+        "{}",
+        profile.trust
+    );
+    let commonest = profile.entries.iter().max_by_key(|entry| entry.samples).unwrap();
+    assert_eq!(own_frames(&profile, commonest)[..3], ["main", "deep", "descend"]);
+}
+
+#[test]
+fn broken_frame_pointers_are_told_with_the_flag_that_mends_them() {
+    let profile = Program::build(&["-fno-omit-frame-pointer"]).record("-g", "100 deep threads");
+    assert_eq!(share(&profile, "broken_frame_pointers"), 0.0, "{}", profile.trust);
+
+    // On arm64 the C library's own frame pointers always lead to a root.
+    if cfg!(target_arch = "x86_64") {
+        let profile = Program::build(&[]).record("-g", "100 deep threads");
+        assert!(share(&profile, "broken_frame_pointers") > 0.8, "{}", profile.trust);
+        assert!(profile.trust.to_string().contains("--call-graph auto"));
+    }
+}
+
+#[test]
+fn waiting_is_weighed_by_its_length_or_refused_with_the_privilege_that_it_needs() {
+    const NAP: u64 = 100_000_000;
+    let program = Program::build(&["-fno-omit-frame-pointer"]);
+    for flags in ["--off-cpu", "--off-cpu --call-graph dwarf", "--off-cpu --all-user --switch-events"] {
+        let output = program.try_to_record(flags, "100 waiting");
+        if !output.status.success() {
+            let message = String::from_utf8_lossy(&output.stderr);
+            assert!(
+                message.contains("offcpu-time") && message.contains("perf_event_paranoid=1"),
+                "{message}"
+            );
+            continue;
+        }
+        let profile = program.profile();
+        let waited_in = |function| -> u64 {
+            let waits =
+                profile.entries.iter().filter(|entry| profile[entry.event].unit == Unit::WaitingNanoseconds);
+            waits
+                .filter(|entry| own_frames(&profile, entry).contains(&function))
+                .map(|entry| entry.period)
+                .sum()
+        };
+        let (napping, queueing) = (waited_in("nap"), waited_in("acquire"));
+        let (first, last) = profile.about.time_span.unwrap();
+        assert!(napping > 3 * NAP && napping < last - first + 2 * NAP, "{flags}: {napping}");
+        assert!(queueing > 3 * NAP && waited_in("waiting") > 3 * NAP, "{flags}: {queueing}");
+    }
+}
+
+#[test]
+fn a_mode_that_does_not_exist_is_refused_with_those_that_do() {
+    let program = Program(TempDir::new().unwrap());
+    for (flags, expected) in [
+        ("--call-graph automatic", "auto[,SIZE], fp"),
+        ("--call-graph auto,99999", "from 1 to 65528"),
+        ("--call-graph lbr --off-cpu", "use --call-graph auto"),
+    ] {
+        let output = program.try_to_record(flags, "1");
+        assert!(
+            !output.status.success() && String::from_utf8_lossy(&output.stderr).contains(expected),
+            "{output:?}"
+        );
+    }
+}
