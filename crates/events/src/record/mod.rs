@@ -30,6 +30,8 @@ mod remarks;
 mod remote;
 mod settings;
 mod stage;
+#[cfg(test)]
+mod tests;
 
 pub use output::{Output, Rotation};
 pub use plan::{parse_branch_filter, parse_registers};

@@ -78,11 +78,13 @@ impl Output {
         }
     }
 
+    pub(crate) fn is_plain_file(&self) -> bool {
+        self.path.as_ref().is_some_and(|path| fs::metadata(path).map_or(true, |file| file.is_file()))
+    }
+
     /// Starts a file without touching one that exists.
     pub(crate) fn create(&mut self, metadata: &Metadata) -> Result<Writer> {
-        let is_plain =
-            self.path.as_ref().is_some_and(|path| fs::metadata(path).map_or(true, |file| file.is_file()));
-        if self.rotation.is_some() && !is_plain {
+        if self.rotation.is_some() && !self.is_plain_file() {
             return Err(Error::Invalid("only a plain file can be switched or given a timestamp".into()));
         }
         self.start_writer(metadata).map_err(self.cannot_write())

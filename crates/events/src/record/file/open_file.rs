@@ -1,6 +1,6 @@
 //! One file, from its header to its last section.
 
-use perfscope_format::record::Auxtrace;
+use perfscope_format::record::{Auxtrace, EventUpdate};
 use perfscope_format::section::{SampleTime, TimeSpan};
 use perfscope_format::{Codec, Endian, Metadata, Notes, Payload, Record, RecordType, Records, Writer};
 
@@ -35,7 +35,10 @@ impl OpenFile {
         build_ids: Option<BuildIdTable>,
     ) -> Result<Self> {
         stages.iter_mut().try_for_each(|stage| stage.start(&mut metadata))?;
-        let (writer, codec) = (output.create(&metadata)?, Codec::new(&metadata));
+        let (mut writer, codec) = (output.create(&metadata)?, Codec::new(&metadata));
+        if !output.is_plain_file() {
+            writer.write(&event_names(&metadata, &codec)).map_err(output.cannot_write())?;
+        }
         Ok(Self { writer, metadata, codec, stages, build_ids, times: None, samples: 0 })
     }
 
@@ -104,4 +107,15 @@ impl OpenFile {
         let bytes = self.writer.finish(&self.metadata).map_err(output.cannot_write())?;
         Ok(Finished { bytes, samples: self.samples, notes })
     }
+}
+
+/// perf 6.1 takes the names of a pipe's events from these records alone.
+fn event_names(metadata: &Metadata, codec: &Codec) -> Vec<u8> {
+    const NAME: u64 = 2;
+    let mut encoder = Encoder::new(codec);
+    for (event, &id) in metadata.events.iter().filter_map(|event| Some((event, event.ids.first()?))) {
+        let name = event.display_name() + "\0";
+        encoder.add(&Record::EventUpdate(EventUpdate { kind: NAME, id, data: name.as_bytes() }), 0);
+    }
+    encoder.records
 }

@@ -37,7 +37,7 @@ impl Planned {
         } else if errno == libc::EOPNOTSUPP && !self.attr.flags.intersects(GUEST_OR_HOST) {
             // Some PMUs cannot count in guests, and want to be told not to.
             self.attr.flags |= AttrFlags::EXCLUDE_GUEST;
-        } else if lacks && self.is_plain_cycles() {
+        } else if lacks && self.is_plain_cycles() && (self.attr.precise_ip == 0 || !kernel.has_core_pmu()) {
             let cause = if kernel.has_core_pmu() { Cause::Unsupported(errno) } else { Cause::NoPmu };
             said.push(remarks::substituted(&self.event.name, &self.attr, &cause));
             self.become_clock();
