@@ -8,7 +8,7 @@ use super::{Detail, describe};
 use crate::interner::StackInterner;
 use crate::profile::{Entry, EventId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
-use crate::resolve::Location;
+use crate::resolve::{Location, full_call_records};
 use crate::trust::{Trust, Unresolved};
 use crate::unwind;
 
@@ -50,6 +50,7 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     locations.chunk_by(|a, b| a.binary == b.binary).for_each(|run| unresolved.note_binary(run[0].binary));
     profile.trust.findings.extend(unresolved.findings(context));
     profile.trust.findings.extend(context.unwinding.findings(&context.timeline));
+    profile.trust.findings.extend(full_call_records(&context.metadata, &profile));
     profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
     profile
 }

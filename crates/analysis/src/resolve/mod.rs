@@ -1,6 +1,9 @@
 //! From a sample's addresses to places in binaries. Each worker has a resolver of its own.
 
+mod call_records;
 mod stack;
+
+pub(crate) use call_records::full_call_records;
 
 use perfscope_format::{CpuMode, Sample};
 

@@ -18,6 +18,9 @@ impl Resolver {
             let deferred = words.next().map(|cookie| context.deferred_frames(cookie)).unwrap_or_default();
             self.walk(context, sample, &mut [context::USER].iter().chain(deferred).copied(), frames);
         }
+        if !sample.branches.is_empty() {
+            self.follow_call_records(context, sample, frames);
+        }
         if sample.regs_user.abi != 0 {
             self.unwind(context, sample, frames);
         }

@@ -2,7 +2,7 @@
 //!
 //! Only names are consulted, so that the verdict is the same on a machine without the binaries.
 
-use perfscope_format::{Attr, AttrFlags, Metadata, SampleType};
+use perfscope_format::{Attr, AttrFlags, BranchSampleType, Metadata, SampleType};
 
 use super::live::UNWOUND;
 use crate::profile::{FrameId, Function, Profile};
@@ -98,6 +98,7 @@ fn follows_frame_pointers(attr: &Attr) -> bool {
     attr.sample_type.contains(SampleType::CALLCHAIN)
         && !attr.sample_type.contains(SampleType::STACK_USER)
         && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)
+        && !attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
 }
 
 fn role(profile: &Profile, function: &Function) -> Role {

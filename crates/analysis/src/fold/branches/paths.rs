@@ -126,7 +126,9 @@ impl Recording {
             paths.push(Path { stack, branches: ends.as_chunks().0.iter().map(step).collect(), hits });
         }
         paths.sort_by_cached_key(|path| Reverse(path.count()));
-        Ok(Paths { profile: tables.finish(&context, &unresolved), paths })
+        let mut profile = tables.finish(&context, &unresolved);
+        profile.trust.findings.extend(context.unwinding.findings(&context.timeline));
+        Ok(Paths { profile, paths })
     }
 }
 

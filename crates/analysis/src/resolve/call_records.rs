@@ -1,0 +1,65 @@
+//! Call stacks that the CPU kept in its branch records (`--call-graph lbr`).
+
+use perfscope_format::record::context;
+use perfscope_format::{BranchSampleType, CpuMode, Event, Metadata, Sample};
+
+use super::{Resolved, Resolver, Scope};
+use crate::profile::{Entry, Profile};
+use crate::recording::Context;
+use crate::trust::{Finding, percent};
+
+impl Resolver {
+    /// Puts the calls that have not returned in the place of the user frames that the kernel guessed at.
+    pub(super) fn follow_call_records(
+        &mut self,
+        context: &Context,
+        sample: &Sample<'_>,
+        frames: &mut Vec<Resolved>,
+    ) {
+        if !context.metadata.events.get(sample.event).is_some_and(keeps_calls) {
+            return;
+        }
+        let is_frame = |&word: &u64| word < context::LOWEST;
+        let in_kernel = sample
+            .callchain
+            .iter()
+            .take_while(|&word| word != context::USER && word != context::USER_DEFERRED);
+        // The first user frame is the interrupted instruction itself, which needs no frame pointer.
+        let user_start = in_kernel.filter(is_frame).count();
+        frames.truncate(user_start + 1);
+        let calls = sample.branches.iter().take_while(|call| !call.is_empty());
+        let callee =
+            calls.clone().next().map(|call| if sample.mode == CpuMode::User { sample.ip } else { call.to });
+        let missing = callee.filter(|_| frames.len() <= user_start);
+        let scope = Scope::of(&self.task, CpuMode::User);
+        for address in missing.into_iter().chain(calls.map(|call| call.from)) {
+            frames.push(self.resolve(&context.timeline, scope, address));
+        }
+    }
+}
+
+fn keeps_calls(event: &Event) -> bool {
+    event.attr.branch_sample_type.contains(BranchSampleType::CALL_STACK)
+}
+
+/// How many stacks fill the hardware's records, which then forget the outermost callers.
+pub(crate) fn full_call_records(metadata: &Metadata, profile: &Profile) -> Option<Finding> {
+    const DEPTHS: [usize; 3] = [8, 16, 32];
+    metadata.events.iter().find(|event| keeps_calls(event))?;
+    let calls = |entry: &Entry| {
+        let functions = profile[entry.stack].iter().map(|&frame| &profile[profile[frame].function]);
+        functions
+            .filter(|function| !function.inlined && !profile[function.binary].kernel)
+            .count()
+            .saturating_sub(1)
+    };
+    let entries = profile.entries.iter().filter(|entry| keeps_calls(&metadata.events[entry.event.index()]));
+    let depth = entries.clone().map(calls).max().filter(|deepest| DEPTHS.contains(deepest))?;
+    let full: u64 = entries.clone().filter(|entry| calls(entry) == depth).map(|entry| entry.samples).sum();
+    let share = full as f64 / entries.map(|entry| entry.samples).sum::<u64>() as f64;
+    let message = format!(
+        "{full} stacks ({}) fill {depth} branch records, so their outer callers may be missing.",
+        percent(share)
+    );
+    Some(Finding::new("full_call_records", message, "Record with --call-graph auto.").with_share(share))
+}
