@@ -6,6 +6,7 @@ mod list;
 mod profile;
 mod pt;
 mod record;
+mod snapshot;
 mod stat;
 mod version;
 
@@ -20,6 +21,7 @@ pub(crate) enum Command {
     Pt(pt::Args),
     Record(Box<record::Args>),
     Stat(Box<stat::Args>),
+    Snapshot(Box<snapshot::Args>),
     Version(version::Args),
 }
 
@@ -33,6 +35,7 @@ impl Command {
             Self::Pt(args) => pt::run(args),
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),
+            Self::Snapshot(args) => snapshot::run(*args),
             Self::Version(args) => version::run(args),
         }
     }

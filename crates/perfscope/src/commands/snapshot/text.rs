@@ -1,0 +1,96 @@
+//! The paths of a snapshot, for a person.
+
+use std::io::{self, Write};
+
+use perfscope_analysis::branches::{Path, Paths};
+use perfscope_analysis::export::printable;
+use perfscope_analysis::profile::{FrameId, Profile};
+
+use super::capture::Captured;
+
+const THREADS_SHOWN: usize = 8;
+
+pub(super) fn write(
+    captured: &Captured,
+    Paths { profile, paths, .. }: &Paths,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    for (number, path) in (1..).zip(paths) {
+        writeln!(out, "Path {number}: {}", counted(path.count(), "hit"))?;
+        write_hits(profile, path, out)?;
+        writeln!(out, "  Stack, innermost first:")?;
+        for &frame in &path.stack {
+            let binary = &profile[profile[profile[frame].function].binary].name;
+            writeln!(out, "    {} ({})", place(profile, &[frame]), printable(binary))?;
+        }
+        write_branches(profile, path, out)?;
+        writeln!(out)?;
+    }
+    let (hits, probe) = (captured.hits(), captured.event.display_name());
+    write!(
+        out,
+        "{} of {} on {}",
+        counted(hits, "hit"),
+        printable(&probe),
+        counted(paths.len() as u64, "path")
+    )?;
+    if captured.is_cut_short {
+        write!(out, ", stopped by --count")?;
+    } else if captured.totals.calls != hits {
+        write!(out, ", from {}", counted(captured.totals.calls, "call"))?;
+    }
+    writeln!(out, "; {} dropped.", captured.totals.dropped)
+}
+
+fn write_hits(profile: &Profile, path: &Path, out: &mut impl Write) -> io::Result<()> {
+    for hits in path.hits.iter().take(THREADS_SHOWN) {
+        let thread = &profile[hits.thread];
+        write!(out, "  {:>6} x {} {}/{}", hits.count, printable(&thread.name), thread.pid, thread.tid)?;
+        match hits.value {
+            None => writeln!(out),
+            Some(value) if i32::try_from(value).is_ok() => writeln!(out, " returned {value}"),
+            Some(value) => writeln!(out, " returned {value:#x}"),
+        }?;
+    }
+    match path.hits.iter().skip(THREADS_SHOWN).map(|hits| hits.count).sum::<u64>() {
+        0 => Ok(()),
+        others => writeln!(out, "  {others:>6} x with other threads or values, which --json lists"),
+    }
+}
+
+fn write_branches(profile: &Profile, path: &Path, out: &mut impl Write) -> io::Result<()> {
+    let runs = path.branches.chunk_by(|a, b| a == b);
+    let lines: Vec<_> =
+        runs.map(|run| (place(profile, &run[0].from), place(profile, &run[0].to), run.len())).collect();
+    let Some(width) = lines.iter().map(|(from, ..)| from.chars().count().min(72)).max() else {
+        return Ok(());
+    };
+    writeln!(out, "  Branches, oldest first:")?;
+    lines.iter().try_for_each(|(from, to, times)| match times {
+        1 => writeln!(out, "    {from:width$} -> {to}"),
+        _ => writeln!(out, "    {from:width$} -> {to} ({times} times)"),
+    })
+}
+
+/// Such as `parse+0x1c > check [inlined] parse.c:12`. The frames are innermost first, and the line is the first's.
+fn place(profile: &Profile, frames: &[FrameId]) -> String {
+    let name = |&id: &FrameId| {
+        let (frame, function) = (&profile[id], &profile[profile[id].function]);
+        match &function.name {
+            Some(name) if function.inlined => format!("{name} [inlined]"),
+            Some(name) => format!("{name}+{:#x}", frame.offset.wrapping_sub(function.offset)),
+            None => format!("{}+{:#x}", profile[function.binary].name, frame.offset),
+        }
+    };
+    let mut text = frames.iter().rev().map(name).collect::<Vec<_>>().join(" > ");
+    if let Some(frame) = frames.first().map(|&id| &profile[id])
+        && let Some(file) = &frame.file
+    {
+        text += &format!(" {}:{}", file.rsplit('/').next().unwrap_or(file), frame.line);
+    }
+    printable(&text).into_owned()
+}
+
+fn counted(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
