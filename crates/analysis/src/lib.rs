@@ -11,6 +11,7 @@ mod interner;
 pub mod names;
 pub mod profile;
 mod recording;
+pub mod redact;
 mod resolve;
 mod stream;
 mod timeline;

@@ -20,6 +20,10 @@ impl Key {
     pub(crate) fn hash(&self, purpose: u64, value: u64) -> u64 {
         self.0.hash(&(u128::from(purpose) << 64 | u128::from(value)).to_le_bytes())
     }
+
+    pub(crate) fn hash_text(&self, text: &str) -> u64 {
+        self.hash(u64::MAX, self.0.hash(text.as_bytes()))
+    }
 }
 
 impl fmt::Debug for Key {

@@ -97,7 +97,7 @@ impl Addresses {
 
     /// `text`, such as a command line, with the kernel addresses that it spells out concealed.
     pub fn conceal_in<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        replace_numbers(text, |value| Some(self.conceal(value, Meaning::Word)?.to_string()))
+        replace_numbers(text, |value, _| Some(self.conceal(value, Meaning::Word)?.to_string()))
     }
 }
 

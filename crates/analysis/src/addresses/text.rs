@@ -2,14 +2,20 @@
 
 use std::borrow::Cow;
 
-/// `text` with each number that could be an address replaced, if `replace` gives something for it.
-pub(crate) fn replace_numbers(text: &str, mut replace: impl FnMut(u64) -> Option<String>) -> Cow<'_, str> {
+/// `text` with each number that could be an address replaced, if `replace` gives something for its value and
+/// its spelling.
+pub(crate) fn replace_numbers(
+    text: &str,
+    mut replace: impl FnMut(u64, &str) -> Option<String>,
+) -> Cow<'_, str> {
     let (mut replaced, mut copied, mut start) = (String::new(), 0, 0);
     while start < text.len() {
         let rest = &text.as_bytes()[start..];
         let prefix = if matches!(rest, [b'0', b'x' | b'X', ..]) { 2 } else { 0 };
         let length = prefix + rest[prefix..].iter().take_while(|byte| byte.is_ascii_hexdigit()).count();
-        if let Some(new) = text.get(start..start + length).and_then(address).and_then(&mut replace) {
+        if let Some(new) =
+            text.get(start..start + length).and_then(|number| replace(address(number)?, number))
+        {
             replaced.extend([&text[copied..start], &new]);
             copied = start + length;
         }

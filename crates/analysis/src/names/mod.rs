@@ -20,6 +20,7 @@ mod tests;
 
 pub use binary::{BinaryKey, BinaryKind};
 pub use collect::NameCollector;
+pub(crate) use embedded::Disguise;
 pub use embedded::{EmbeddedNames, Location};
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 use crate::error::Error;
 use crate::recording::{Batch, Chunk, Context, Item};
 use crate::workers;
-use turns::Turns;
+pub(crate) use turns::Turns;
 
 const CHUNKS_FOR_WORKER: usize = 8;
 /// About as much input as gives text that stays in a core's cache until it is written.

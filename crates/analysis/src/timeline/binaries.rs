@@ -1,5 +1,7 @@
 //! Which binary a mapping record stands for.
 
+use std::ops::Range;
+
 use perfscope_format::record::{FileId, Mmap, misc};
 use perfscope_format::section::{Arch, BuildIds};
 use perfscope_format::{CpuMode, Metadata};
@@ -87,8 +89,7 @@ impl Binaries {
         });
         let key = BinaryKey { path: KERNEL.into(), ..mmap.map(identity).unwrap_or_default() };
         let binary = self.intern(BinaryKey { kind: BinaryKind::Kernel { reference }, inode: None, ..key });
-        // A recorder that may not see kernel addresses writes zeros.
-        let (start, end) = mmap.map(range).filter(|&range| range != (0, 0)).unwrap_or((0, u64::MAX));
+        let Range { start, end } = mmap.map_or(0..u64::MAX, kernel_image_range);
         Mapping { start, end, offset: start, binary }
     }
 
@@ -104,16 +105,14 @@ impl Binaries {
         let executable = mmap.file.as_ref().map_or(flags & misc::MMAP_DATA == 0, |file| {
             file.protection & PROT_EXEC != 0 || flags & misc::MMAP_DATA == 0
         });
-        let fileless = ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
-            .iter()
-            .any(|name| key.path.starts_with(name));
+        let fileless = is_fileless(&key.path);
         let (key, offset) = match () {
             () if fileless && executable => {
                 let (kind, path) = (BinaryKind::Jit { pid: mmap.pid }, format!("/tmp/perf-{}.map", mmap.pid));
                 (BinaryKey { kind, path, ..BinaryKey::default() }, mmap.address)
             }
             () if fileless => (BinaryKey { inode: None, ..key }, mmap.address),
-            () if key.path == "[vdso]" => {
+            () if matches!(&*key.path, "[vdso]" | "[vdso32]") => {
                 // Only a 32-bit process has it this low, and on a 64-bit kernel that is other code.
                 let path =
                     if self.is_64_bit && mmap.address >> 32 == 0 { "[vdso32]".into() } else { key.path };
@@ -126,7 +125,22 @@ impl Binaries {
     }
 }
 
-pub(super) fn is_kernel_image(mmap: &Mmap<'_>) -> bool {
+/// Whether a mapping of this path is memory that no file backs.
+pub(crate) fn is_fileless(path: &str) -> bool {
+    ["//anon", "/dev/zero", "/anon_hugepage", "[heap]", "[stack", "/SYSV", "[anon:"]
+        .iter()
+        .any(|name| path.starts_with(name))
+}
+
+pub(crate) fn kernel_image_range(mmap: &Mmap<'_>) -> Range<u64> {
+    match range(mmap) {
+        // A recorder that may not see kernel addresses writes zeros.
+        (0, 0) => 0..u64::MAX,
+        (start, end) => start..end,
+    }
+}
+
+pub(crate) fn is_kernel_image(mmap: &Mmap<'_>) -> bool {
     mmap.path.0.starts_with(b"[kernel.kallsyms")
 }
 

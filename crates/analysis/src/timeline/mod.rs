@@ -7,7 +7,7 @@ mod binaries;
 mod side_band;
 mod spaces;
 
-pub(crate) use binaries::BinaryIndex;
+pub(crate) use binaries::{BinaryIndex, is_fileless, is_kernel_image, kernel_image_range};
 pub(crate) use side_band::SideBand;
 pub(crate) use spaces::{Mapping, Space};
 
@@ -188,7 +188,7 @@ impl Timeline {
     }
 
     fn map_kernel(&mut self, moment: u64, mmap: &Mmap<'_>) {
-        if binaries::is_kernel_image(mmap) {
+        if is_kernel_image(mmap) {
             self.kernel_image = self.binaries.kernel_image(Some(mmap));
         } else if matches!(mmap.path.0.first(), Some(b'/' | b'[')) {
             let module = self.binaries.module(mmap);

@@ -6,6 +6,7 @@ mod list;
 mod profile;
 mod pt;
 mod record;
+mod redact;
 mod snapshot;
 mod stat;
 mod version;
@@ -20,6 +21,7 @@ pub(crate) enum Command {
     List(list::Args),
     Pt(pt::Args),
     Record(Box<record::Args>),
+    Redact(redact::Args),
     Stat(Box<stat::Args>),
     Snapshot(Box<snapshot::Args>),
     Version(version::Args),
@@ -33,6 +35,7 @@ impl Command {
             Self::List(args) => list::run(args),
             Self::Profile(args) => profile::run(args),
             Self::Pt(args) => pt::run(args),
+            Self::Redact(args) => redact::run(args),
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),
             Self::Snapshot(args) => snapshot::run(*args),

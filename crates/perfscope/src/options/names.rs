@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use perfscope_analysis::names::NameOptions;
 
-/// How addresses get their names.
+/// Where names come from.
 #[derive(Clone, Default, clap::Args)]
-#[command(next_help_heading = "Names")]
-pub(crate) struct NameArgs {
+pub(crate) struct SymbolArgs {
     /// Look for the recorded binaries under this folder
     #[arg(long, value_name = "FOLDER")]
     symfs: Option<PathBuf>,
@@ -17,6 +16,21 @@ pub(crate) struct NameArgs {
     /// The recorded kernel's ELF file
     #[arg(short = 'k', long, value_name = "FILE")]
     vmlinux: Option<PathBuf>,
+}
+
+impl SymbolArgs {
+    pub(crate) fn options(&self) -> NameOptions {
+        let Self { symfs, kallsyms, vmlinux } = self.clone();
+        NameOptions { symfs, kallsyms, vmlinux, ..NameOptions::default() }
+    }
+}
+
+/// How addresses get their names.
+#[derive(Clone, Default, clap::Args)]
+#[command(next_help_heading = "Names")]
+pub(crate) struct NameArgs {
+    #[command(flatten)]
+    symbols: SymbolArgs,
     /// Show inlined calls as frames (the default)
     #[arg(long, overrides_with = "no_inline")]
     inline: bool,
@@ -36,8 +50,7 @@ pub(crate) struct NameArgs {
 
 impl NameArgs {
     pub(crate) fn options(&self) -> NameOptions {
-        let (symfs, kallsyms, vmlinux) = (self.symfs.clone(), self.kallsyms.clone(), self.vmlinux.clone());
-        NameOptions { symfs, kallsyms, vmlinux, keep_mangled: self.no_demangle, ..NameOptions::default() }
+        NameOptions { keep_mangled: self.no_demangle, ..self.symbols.options() }
     }
 
     pub(crate) fn inlines(&self) -> bool {

@@ -30,6 +30,22 @@ pub struct Location<'a> {
     pub source: Vec<SourceFrame>,
 }
 
+/// How a copy of a recording differs from the original. `()` changes nothing.
+pub(crate) trait Disguise: Sync {
+    fn key(&self, key: &BinaryKey) -> BinaryKey {
+        key.clone()
+    }
+
+    fn location(&self, _: &BinaryKey, _: &mut Location<'_>) {}
+
+    /// Text about a binary.
+    fn text(&self, _: &BinaryKey, text: &str) -> String {
+        text.into()
+    }
+}
+
+impl Disguise for () {}
+
 /// The symbols, inlined functions and lines of the places that were sampled.
 ///
 /// Places in the kernel and in modules are kept as distances from the reference symbol and the base in
@@ -48,6 +64,16 @@ impl EmbeddedNames {
 
     /// Looks up the sampled offsets of each binary, and keeps the reasons for missing or doubtful names too.
     pub(super) fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)], with_source: bool) -> Self {
+        Self::gather_disguised(names, sampled, with_source, &())
+    }
+
+    /// The same for a copy of the recording in which addresses and paths are changed.
+    pub(crate) fn gather_disguised(
+        names: &Names,
+        sampled: &[(BinaryKey, Vec<u64>)],
+        with_source: bool,
+        disguise: &impl Disguise,
+    ) -> Self {
         let gather = |(key, offsets): &(BinaryKey, Vec<u64>)| {
             let names = names.of(key);
             let locate = |&offset: &u64| match with_source {
@@ -64,7 +90,9 @@ impl EmbeddedNames {
             locations.par_extend(offsets.par_iter().skip(1).with_min_len(256).map(locate));
             let is_complete = locations.iter().all(|location| location.symbol.is_some());
             let is_void = names.was_rewritten();
-            let mut binary = EmbeddedBinary::new(key, locations.into_iter().filter(|_| !is_void))?;
+            locations.iter_mut().for_each(|location| disguise.location(key, location));
+            let mut binary =
+                EmbeddedBinary::new(&disguise.key(key), locations.into_iter().filter(|_| !is_void))?;
             let file = names.image().ok().and_then(|image| image.file.file.as_ref());
             if let Some(file) = file.filter(|_| key.kind == BinaryKind::File && key.build_id.is_empty()) {
                 binary.version = file.version().into();
@@ -74,6 +102,9 @@ impl EmbeddedNames {
             } else {
                 binary.doubt = names.doubt();
                 binary.why_missing = if is_complete { None } else { names.why_missing() };
+            }
+            for problem in binary.why_missing.iter_mut().chain(&mut binary.doubt) {
+                problem.cause = disguise.text(key, &problem.cause);
             }
             Some(Arc::new(binary))
         };

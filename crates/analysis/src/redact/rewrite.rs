@@ -1,0 +1,220 @@
+//! The second reading: workers rewrite chunks, which are written in the order in which they were stored.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+
+use perfscope_format::record::{Mmap, Text, context};
+use perfscope_format::{
+    Codec, Compression, CpuMode, Notes, RawRecord, Record, RecordError, RecordType, Records, Sample,
+    SampleId, Words, Writer,
+};
+
+use super::records::NO_REFERENCE;
+use super::scrubber::Scrubber;
+use super::secret::{Kind, Secret, Tally};
+use super::{Redaction, names};
+use crate::error::Error;
+use crate::recording::{Chunk, Context, Recording};
+use crate::resolve::{Resolved, Resolver};
+use crate::stream::Turns;
+use crate::trust::{Finding, Trust, Unresolved};
+use crate::workers;
+
+impl Redaction {
+    /// Writes the safe form of the recording that was planned for into an empty file. Returns what was found,
+    /// and how far the result can be trusted.
+    pub fn write(
+        &self,
+        recording: Recording,
+        output: File,
+        compression: Option<Compression>,
+    ) -> Result<(Vec<Secret>, Trust), Error> {
+        let scrubber = || Scrubber::new(&self.layout, self.details, &self.metadata);
+        let mut totals = scrubber();
+        let mut metadata = totals.header(&self.metadata);
+        let codec = Codec::new(&metadata);
+        let mut output = Output(Writer::file(output, &metadata, compression).map_err(Error::Write)?);
+        if self.lacks_kernel_mapping {
+            output.0.write(&self.kernel_mapping(&codec)).map_err(Error::Write)?;
+        }
+
+        let mut workers: Vec<_> =
+            (0..recording.workers()).map(|_| Worker::new(self, scrubber(), &codec)).collect();
+        let mut queue = InOrder::default();
+        let (context, census) = recording.read(true, |context, batch| {
+            let turns = Turns::new(&mut output);
+            workers::share(
+                &mut workers,
+                queue.release(batch.chunks).into_iter().enumerate(),
+                |worker, (number, chunk)| {
+                    let turn = turns.book(number);
+                    turn.write(worker.rewrite(context, chunk)?).map_err(Error::Write)
+                },
+            )
+        })?;
+
+        let places: Vec<_> = workers.iter().flat_map(|worker| worker.resolver.locations()).copied().collect();
+        let mut unresolved = Unresolved::default();
+        places.iter().for_each(|place| unresolved.note_binary(place.binary));
+        names::gather(&context, places, scrubber()).store(&mut metadata);
+        workers.into_iter().for_each(|worker| totals.found.merge(worker.scrubber.found));
+        totals.found.count(Kind::Damage, census.damage.len() as u64);
+
+        let mut trust = Trust::of_records(&context.metadata, &census);
+        let mut news = context.unwinding.findings(&context.timeline);
+        news.extend(losses(&totals.found));
+        let mut notes = Notes::default();
+        notes.remarks =
+            trust.findings.iter().filter_map(inherited).chain(news.clone()).map(Into::into).collect();
+        let mut all_notes = metadata.notes().unwrap_or_default();
+        all_notes.remarks.extend(scrubber().notes(notes).remarks);
+        metadata.set_notes(&all_notes);
+        output.0.finish(&metadata).map_err(Error::Write)?;
+
+        trust.findings.extend(news.into_iter().chain(unresolved.findings(&context)));
+        Ok((totals.found.into_secrets(self.details), trust))
+    }
+
+    /// The record that the kernel's names hang on.
+    fn kernel_mapping(&self, codec: &Codec) -> Vec<u8> {
+        let (image, path) = (&self.layout.image, format!("[kernel.kallsyms]{NO_REFERENCE}"));
+        let ((address, length), path) = (image.mapping(), Text(path.as_bytes()));
+        let mmap = Mmap { pid: -1, tid: 0, address, length, offset: image.base, file: None, path };
+        let mut record = Vec::new();
+        // It fails only without events, and then there is no sample to name.
+        let _ = codec.encode(&Record::Mmap(mmap), CpuMode::Kernel as u16, &SampleId::default(), &mut record);
+        record
+    }
+}
+
+/// What a reader of the original would be told, but a reader of the copy could not find out.
+fn inherited(finding: &Finding) -> Option<Finding> {
+    match &*finding.kind {
+        "unseen_kernel" => Some(finding.clone()),
+        "damaged_input" => Some(Finding::new(
+            "damaged_original",
+            format!("Before redaction: {}", finding.message),
+            "Redact an intact copy, or record again.",
+        )),
+        _ => None,
+    }
+}
+
+fn losses(found: &Tally) -> impl Iterator<Item = Finding> {
+    let trace = Finding::new(
+        "redacted_trace",
+        "Redaction dropped the hardware trace.",
+        "Turn it into samples with `perfscope inject` first, and redact the result.",
+    );
+    let payloads = Finding::new(
+        "redacted_payloads",
+        "Redaction dropped the raw payloads, such as the fields of tracepoints.",
+        "To pass those on, print the original with `perfscope script --addresses hashed`.",
+    );
+    let losses = [(found.of(Kind::Trace), trace), (found.of(Kind::Payload), payloads)];
+    losses.into_iter().filter_map(|(count, finding)| (count > 0).then_some(finding))
+}
+
+/// Chunks come when their time has, but the rounds that readers sort by need the stored order.
+#[derive(Default)]
+struct InOrder {
+    waiting: BTreeMap<u64, Chunk>,
+    position: u64,
+}
+
+impl InOrder {
+    fn release(&mut self, chunks: Vec<Chunk>) -> Vec<Chunk> {
+        self.waiting.extend(chunks.into_iter().map(|chunk| (chunk.position, chunk)));
+        let next =
+            || self.waiting.remove(&self.position).inspect(|chunk| self.position += chunk.len() as u64);
+        std::iter::from_fn(next).collect()
+    }
+}
+
+struct Output(Writer);
+
+impl io::Write for Output {
+    fn write(&mut self, records: &[u8]) -> io::Result<usize> {
+        self.0.write(records).map(|()| records.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}
+
+struct Worker<'a> {
+    redaction: &'a Redaction,
+    scrubber: Scrubber<'a>,
+    codec: &'a Codec,
+    /// It collects the places that need names.
+    resolver: Resolver,
+    frames: Vec<Resolved>,
+    input: Vec<u8>,
+    output: Vec<u8>,
+}
+
+impl<'a> Worker<'a> {
+    fn new(redaction: &'a Redaction, scrubber: Scrubber<'a>, codec: &'a Codec) -> Self {
+        let (resolver, frames, input, output) = Default::default();
+        Self { redaction, scrubber, codec, resolver, frames, input, output }
+    }
+
+    fn rewrite(&mut self, context: &Context, mut chunk: Chunk) -> Result<&[u8], Error> {
+        let (mut input, mut chain) = (std::mem::take(&mut self.input), Vec::new());
+        chunk.load(context, &mut input)?;
+        self.resolver.forget_task();
+        self.output.clear();
+        let mut position = chunk.position;
+        for raw in Records::new(&input, context.codec.endian()) {
+            // The rounds of a folder's files overlap in time, so they are no rounds once in one file.
+            if !(raw.kind == RecordType::FINISHED_ROUND && self.redaction.has_parts) {
+                self.rewrite_record(context, &raw, position, &mut chain);
+            }
+            position += raw.bytes().len() as u64;
+        }
+        self.input = input;
+        Ok(&self.output)
+    }
+
+    #[inline]
+    fn rewrite_record(&mut self, context: &Context, raw: &RawRecord<'_>, position: u64, chain: &mut Vec<u8>) {
+        let mut decoded: Result<Record<'_>, RecordError> = context.codec.decode(raw);
+        let mut id = SampleId::default();
+        if let Ok(Record::Sample(sample)) = &mut decoded {
+            let moment = if context.timed { sample.time } else { position };
+            self.resolver.enter(&context.timeline, sample.pid, sample.tid, moment);
+            self.visit(context, sample, chain);
+        } else {
+            id = context.codec.sample_id(raw);
+        }
+        self.scrubber
+            .record(raw, decoded, |record, misc| self.codec.encode(record, misc, &id, &mut self.output));
+    }
+
+    /// Moves the frames in a sample's stack copy to its call chain, and resolves all that a reader will.
+    #[inline]
+    fn visit<'s>(&mut self, context: &Context, sample: &mut Sample<'s>, chain: &'s mut Vec<u8>) {
+        let Self { resolver, frames, .. } = self;
+        let registers = std::mem::take(&mut sample.regs_user);
+        resolver.stack(context, sample, frames);
+        if registers.abi != 0 {
+            let (mut whole, known) = (sample.clone(), frames.len());
+            whole.regs_user = registers;
+            resolver.stack(context, &whole, frames);
+            if let Some(unwound @ [_, ..]) = frames.get(known..) {
+                let kernel = whole.callchain.iter().take_while(|&word| word != context::USER);
+                let user = unwound.iter().map(|frame| frame.address);
+                sample.callchain = Words::store(kernel.chain([context::USER]).chain(user), chain);
+                resolver.stack(context, sample, frames);
+            }
+        }
+        sample.regs_user = registers;
+        resolver.leaf(&context.timeline, sample);
+        let target = (self.scrubber.traces_branches.get(sample.event) == Some(&true)).then_some(sample.addr);
+        for address in sample.branches.iter().flat_map(|branch| [branch.from, branch.to]).chain(target) {
+            resolver.anywhere(&context.timeline, address);
+        }
+    }
+}

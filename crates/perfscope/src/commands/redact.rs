@@ -1,0 +1,169 @@
+//! `perfscope redact`: a copy of a recording that is safe to publish.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use perfscope_analysis::export::printable;
+use perfscope_analysis::redact::{self, Details, Fate, Redaction, Secret};
+use perfscope_analysis::{Error, Recording};
+use perfscope_format::{Compression, Reader};
+use rustix::fs::{AtFlags, CWD};
+
+use crate::options::input::InputArgs;
+use crate::options::names::SymbolArgs;
+use crate::output;
+use crate::terminal::progress;
+
+/// Write a copy of a recording that gives away no address, or list what a recording gives away
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  perfscope redact -i perf.data -o public.data
+  perfscope redact -i perf.data -o public.data --remove host-name,command-line,paths
+  perfscope redact --check -i public.data
+
+Run it on the machine that recorded, where the binaries and the kernel's symbols are.")]
+pub(crate) struct Args {
+    #[command(flatten)]
+    input: InputArgs,
+    /// Where to write the copy, or - for standard output
+    #[arg(short, long, value_name = "FILE", required_unless_present = "check")]
+    output: Option<PathBuf>,
+    /// Write nothing: list what the input gives away, and exit 1 if anything
+    #[arg(long, conflicts_with_all = ["output", "compress"])]
+    check: bool,
+    /// Remove these too; with --check, count them as given away
+    #[arg(long, value_name = "DETAILS", value_delimiter = ',')]
+    remove: Vec<Detail>,
+    /// Compress the copy
+    #[arg(short = 'z', long)]
+    compress: bool,
+    #[command(flatten, next_help_heading = "Names")]
+    symbols: SymbolArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Detail {
+    /// The host's name
+    HostName,
+    /// The recorder's command line, which holds the workload's
+    CommandLine,
+    /// The folders of binaries, sources and cgroups, but for the system's own
+    Paths,
+    /// All of these
+    All,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let removes = |detail| args.remove.contains(&detail) || args.remove.contains(&Detail::All);
+    let mut details = Details::default();
+    (details.host_name, details.command_line, details.paths) =
+        (removes(Detail::HostName), removes(Detail::CommandLine), removes(Detail::Paths));
+    match &args.output {
+        Some(path) => write(&args, path, details).map(|()| ExitCode::SUCCESS),
+        None => check(&args.input, details),
+    }
+}
+
+fn check(input: &InputArgs, details: Details) -> anyhow::Result<ExitCode> {
+    let mut secrets = redact::check(input.reader()?, details).map_err(|error| input.blame(error))?;
+    secrets.extend(redact::beside_recording(input.path()));
+    let is_unsafe = secrets.iter().any(Secret::is_given_away);
+    let tell = |out: &mut dyn Write| {
+        let name = input.path().display();
+        list(out, &format!("{name} gives away:"), secrets.iter().filter(|secret| secret.is_given_away()))?;
+        if is_unsafe {
+            writeln!(out, "Remedy: perfscope redact -i {name} -o public.data")?;
+        } else {
+            writeln!(out, "{name} gives away no address.")?;
+        }
+        list(out, "It also holds these, which --remove takes out:", with_fate(&secrets, Fate::Kept))
+    };
+    // A reader that stops early must not turn the verdict into success.
+    tell(&mut io::stdout().lock()).or_else(|error| if is_unsafe { Ok(()) } else { Err(error) })?;
+    Ok(ExitCode::from(u8::from(is_unsafe)))
+}
+
+fn write(args: &Args, path: &Path, details: Details) -> anyhow::Result<()> {
+    let input = &args.input;
+    refuse_output(input.path(), path)?;
+    let (reader, recording) = open_twice(input)?;
+    let recording = recording.with_names(args.symbols.options());
+    let mut draft = draft_for(path).with_context(|| format!("cannot write {}", path.display()))?;
+    let (file, compression) = (draft.try_clone()?, args.compress.then(|| Compression::zstd(3)));
+    let redact = |recording| Redaction::plan(reader, details)?.write(recording, file, compression);
+    let (mut secrets, trust) =
+        progress::showing(recording.progress(), || redact(recording)).map_err(|error| input.blame(error))?;
+    input.check(&trust)?;
+    if give_name(&draft, path).is_err() {
+        draft.rewind()?;
+        output::write(path, |out| io::copy(&mut draft, out).map(drop))?;
+    }
+
+    secrets.extend(redact::beside_recording(input.path()));
+    let out = &mut io::stderr().lock();
+    writeln!(out, "Wrote {} samples to {}.", trust.samples, path.display())?;
+    list(out, "Replaced by stand-ins:", with_fate(&secrets, Fate::Replaced))?;
+    list(out, "Dropped:", with_fate(&secrets, Fate::Dropped).chain(with_fate(&secrets, Fate::Unneeded)))?;
+    list(out, "Kept, unless you give --remove:", with_fate(&secrets, Fate::Kept))?;
+    input.conclude(&trust)
+}
+
+fn refuse_output(input: &Path, path: &Path) -> anyhow::Result<()> {
+    let is_terminal = output::is_standard_output(path) && io::stdout().is_terminal();
+    ensure!(!is_terminal, "a recording is not text; redirect standard output, or name a file with -o");
+    let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    let parts = fs::read_dir(input).into_iter().flatten().flatten().map(|part| part.path());
+    parts.chain([input.into()]).try_for_each(|part| output::check(path, Some(&part)))
+}
+
+/// A pipe is copied to a file that has no name, so that it can be read again.
+fn open_twice(input: &InputArgs) -> anyhow::Result<(Reader, Recording)> {
+    let mut stream: Box<dyn io::Read> = match input.path() {
+        path if path == Path::new("-") => Box::new(io::stdin()),
+        path if path.exists() && !path.is_file() && !path.is_dir() => Box::new(File::open(path)?),
+        _ => return Ok((input.reader()?, input.recording()?)),
+    };
+    let mut copy = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
+    io::copy(&mut stream, &mut copy).context("cannot copy the pipe to a temporary file; set TMPDIR")?;
+    let open = || Reader::from_file(copy.try_clone()?);
+    let open = || open().map_err(|error| input.blame(Error::Format(error)));
+    Ok((open()?, Recording::new(open()?)))
+}
+
+/// A file that has no name until it is whole, so that not even a kill leaves part of it behind.
+fn draft_for(path: &Path) -> io::Result<File> {
+    if is_plain(path) { tempfile::tempfile_in(folder_of(path)?) } else { tempfile::tempfile() }
+}
+
+fn give_name(draft: &File, path: &Path) -> io::Result<()> {
+    is_plain(path).then_some(()).ok_or(io::ErrorKind::Unsupported)?;
+    let source = format!("/proc/self/fd/{}", draft.as_raw_fd());
+    let link = |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+    Ok(tempfile::Builder::new().prefix(".perfscope").make_in(folder_of(path)?, link)?.persist(path)?)
+}
+
+fn is_plain(path: &Path) -> bool {
+    !output::is_standard_output(path) && path.symlink_metadata().map_or(true, |old| old.is_file())
+}
+
+fn folder_of(path: &Path) -> io::Result<PathBuf> {
+    std::path::absolute(path).map(|path| path.parent().unwrap_or(&path).to_owned())
+}
+
+fn with_fate(secrets: &[Secret], fate: Fate) -> impl Iterator<Item = &Secret> {
+    secrets.iter().filter(move |secret| secret.fate == fate)
+}
+
+fn list<'a>(out: &mut dyn Write, title: &str, secrets: impl Iterator<Item = &'a Secret>) -> io::Result<()> {
+    for (index, Secret { what, count, .. }) in secrets.enumerate() {
+        if index == 0 {
+            writeln!(out, "{title}")?;
+        }
+        writeln!(out, "{count:>12}  {}", printable(what))?;
+    }
+    Ok(())
+}
