@@ -1,6 +1,7 @@
 //! The `perfscope` command: arguments, tables, terminal views and wiring.
 
 mod commands;
+mod header;
 mod options;
 mod output;
 mod signals;

@@ -1,6 +1,7 @@
 //! The parts of a profile that come from the recording's metadata.
 
 use perfscope_format::section::{Arch, ClockData, Cmdline, GroupDesc, Hostname};
+use perfscope_format::tracepoint::Tracepoints;
 use perfscope_format::{EventType, Metadata, SampleType};
 
 use super::{Detail, TimeDetail};
@@ -30,9 +31,14 @@ pub(super) fn empty_profile(metadata: &Metadata, census: &Census, detail: &Detai
 /// The recording's events, with no samples counted.
 pub(crate) fn events(metadata: &Metadata) -> Vec<Event> {
     const CLOCKS: [u64; 2] = [0, 1];
+    let tracepoints = Tracepoints::of(metadata);
     let mut events: Vec<Event> = (metadata.events.iter())
         .map(|event| {
-            let (name, attr) = (event.display_name(), &event.attr);
+            let attr = &event.attr;
+            let tracepoint = tracepoints
+                .get(attr.config)
+                .filter(|_| event.name.is_none() && attr.kind == EventType::TRACEPOINT);
+            let name = tracepoint.map_or_else(|| event.display_name(), |tracepoint| tracepoint.name().into());
             let unit = match () {
                 () if name == "offcpu-time" => Unit::WaitingNanoseconds,
                 () if attr.kind == EventType::SOFTWARE && CLOCKS.contains(&attr.config) => {

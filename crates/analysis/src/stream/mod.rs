@@ -22,8 +22,8 @@ const SLICE_BYTES: usize = 48 << 10;
 /// One worker's way of turning records into text.
 pub(crate) trait Printer: Send {
     /// Called before each slice. The timeline and the metadata may have grown since the last.
-    fn begin(&mut self, context: &Context);
-    fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, out: &mut Vec<u8>);
+    fn begin(&mut self, context: &Context) -> Result<(), Error>;
+    fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, misc: u16, out: &mut Vec<u8>);
     /// Whether [`Self::record`] prints this type.
     fn shows(&self, kind: RecordType) -> bool;
     fn record(&mut self, context: &Context, moment: u64, raw: &RawRecord<'_>, out: &mut Vec<u8>);
@@ -142,7 +142,7 @@ impl<P: Printer> Stream<P> {
         workers::share(&mut self.workers, slices, |worker, (number, slice)| {
             let turn = turns.book(number);
             worker.text.clear();
-            worker.printer.begin(context);
+            worker.printer.begin(context)?;
             for entry in slice {
                 let slot = &self.slots[entry.slot as usize];
                 worker.print(context, entry, &slot.bytes[(entry.position - slot.position) as usize..]);
@@ -164,7 +164,7 @@ impl<P: Printer> Worker<P> {
         }
         if let Ok(sample) = &mut context.codec.sample(&raw) {
             (sample.event, sample.period) = (entry.event as usize, entry.period);
-            self.printer.sample(context, entry.moment, sample, &mut self.text);
+            self.printer.sample(context, entry.moment, sample, raw.misc, &mut self.text);
         }
     }
 }

@@ -9,6 +9,11 @@ mod record;
 mod redact;
 mod snapshot;
 mod stat;
+mod buildid_list;
+mod evlist;
+mod pt;
+mod repair;
+mod script;
 mod version;
 
 use std::process::ExitCode;
@@ -24,6 +29,10 @@ pub(crate) enum Command {
     Redact(redact::Args),
     Stat(Box<stat::Args>),
     Snapshot(Box<snapshot::Args>),
+    Script(script::Args),
+    Evlist(evlist::Args),
+    BuildidList(buildid_list::Args),
+    Repair(repair::Args),
     Version(version::Args),
 }
 
@@ -39,6 +48,10 @@ impl Command {
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),
             Self::Snapshot(args) => snapshot::run(*args),
+            Self::Script(args) => script::run(args),
+            Self::Evlist(args) => evlist::run(args),
+            Self::BuildidList(args) => buildid_list::run(args),
+            Self::Repair(args) => repair::run(args),
             Self::Version(args) => version::run(args),
         }
     }

@@ -11,7 +11,7 @@ use perfscope_analysis::export::folded;
 use perfscope_analysis::profile::Profile;
 use perfscope_analysis::trust::Trust;
 use perfscope_analysis::{Detail, Error, Recording};
-use perfscope_format::Reader;
+use perfscope_format::{Damage, Metadata, Reader};
 
 use super::addresses::AddressArgs;
 use super::filter::FilterArgs;
@@ -60,6 +60,21 @@ impl InputArgs {
             path if path == Path::new("-") => Ok(Recording::new(self.reader()?)),
             path => Recording::open(path).map_err(|error| explain(path, error)),
         }
+    }
+
+    /// The events and features, for a command that needs no records.
+    pub(crate) fn metadata(&self) -> anyhow::Result<Metadata> {
+        let reader = self.reader()?;
+        self.warn_of(reader.damage())?;
+        Ok(reader.metadata().clone())
+    }
+
+    /// Tells of damage where there is no trust summary, or fails as `--strict` asks.
+    pub(crate) fn warn_of(&self, damage: &[Damage]) -> anyhow::Result<()> {
+        damage.iter().try_for_each(|damage| {
+            ensure!(!self.strict, "{}: {damage}; --strict was given", self.path().display());
+            Ok(writeln!(io::stderr(), "perfscope: warning: {}: {damage}", self.path().display())?)
+        })
     }
 
     /// Names the input in an error of the analysis.

@@ -1,0 +1,78 @@
+//! Every sample as text, in order of time, as `perf script` prints it.
+
+mod fields;
+mod hardware;
+mod payload;
+mod places;
+mod printer;
+mod side_band;
+mod text;
+
+pub use fields::FieldChoice;
+
+use std::io::Write;
+
+use perfscope_format::RecordType;
+
+use crate::error::Error;
+use crate::recording::{Context, Recording};
+use crate::stream::Stream;
+use crate::trust::{Trust, Unresolved};
+use printer::SamplePrinter;
+use text::Text;
+
+/// What [`Recording::script`] prints.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ScriptOptions {
+    /// Changes to the default fields, applied in turn.
+    pub fields: Vec<FieldChoice>,
+    /// The most frames of each stack, from the innermost; 0 for one line a sample.
+    pub max_stack: usize,
+    /// Whether inlined calls become frames.
+    pub inlines: bool,
+    /// Whether times have nine decimals, and not six.
+    pub nanoseconds: bool,
+    /// Whether source files are shown with their folders.
+    pub full_source_paths: bool,
+    /// The types of record to print besides samples.
+    pub records: Vec<RecordType>,
+}
+
+impl Default for ScriptOptions {
+    fn default() -> Self {
+        Self {
+            fields: Vec::new(),
+            max_stack: usize::MAX,
+            inlines: true,
+            nanoseconds: false,
+            full_source_paths: false,
+            records: Vec::new(),
+        }
+    }
+}
+
+impl Recording {
+    /// Writes every sample to `out`, which needs no buffer of its own.
+    pub fn script(self, options: &ScriptOptions, out: &mut (dyn Write + Send)) -> Result<Trust, Error> {
+        let mut needs_names = false;
+        for event in &self.metadata().events {
+            needs_names |= fields::Fields::of(event, options.max_stack > 0, &options.fields)?
+                .contains(fields::Fields::SYM);
+        }
+        let mut stream = Stream::new((0..self.workers()).map(|_| SamplePrinter::new(options)));
+        let (context, census) = self.read(needs_names, |context, batch| stream.write(context, batch, out))?;
+
+        let mut trust = Trust::of_records(&context.metadata, &census);
+        let mut unresolved = Unresolved::default();
+        stream.into_printers().for_each(|printer| unresolved.merge(printer.places.unresolved));
+        trust.findings.extend(unresolved.findings(&context));
+        Ok(trust)
+    }
+}
+
+/// Every value that may be an address is printed here.
+#[inline]
+fn put_address<'o>(_: &Context, out: &'o mut Vec<u8>, address: u64, width: usize) -> &'o mut Vec<u8> {
+    out.hex(address, width)
+}

@@ -1,0 +1,46 @@
+//! A tracepoint's fields.
+
+use perfscope_format::Sample;
+use perfscope_format::tracepoint::{Meaning, Pointers, Tracepoints};
+
+use super::text::Text;
+use crate::recording::Context;
+use crate::timeline::Task;
+
+pub(super) fn write(
+    context: &Context,
+    task: &Task,
+    tracepoints: &Tracepoints,
+    sample: &Sample<'_>,
+    out: &mut Vec<u8>,
+) {
+    let Some(tracepoint) = tracepoints.get(context.metadata.events[sample.event].attr.config) else {
+        out.put("[format not recorded]");
+        return;
+    };
+    let start = out.len();
+    tracepoint.print(sample.raw, &KernelPointers { context, task }, out);
+    if out[start..].iter().any(|byte| !(b' '..=b'~').contains(byte)) {
+        let text = String::from_utf8_lossy(&out.split_off(start)).into_owned();
+        out.name(text.trim_end_matches('\n'));
+    }
+}
+
+struct KernelPointers<'a> {
+    context: &'a Context,
+    task: &'a Task,
+}
+
+impl Pointers for KernelPointers<'_> {
+    fn name(&self, address: u64, out: &mut Vec<u8>) -> Option<u64> {
+        let mapping = self.context.timeline.kernel_mapping(self.task.kernel, address)?;
+        let names = self.context.names_of(mapping.binary);
+        let symbol = names.symbol(address)?;
+        out.put(symbol.name);
+        Some(address - symbol.start)
+    }
+
+    fn conceal(&self, _: u64, _: Meaning, _: &mut Vec<u8>) -> bool {
+        false
+    }
+}

@@ -1,0 +1,235 @@
+//! The text of each place in the code, made once and then copied.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::fields::Fields;
+use super::text::Text;
+use super::{ScriptOptions, put_address};
+use crate::names::{BinaryNames, SourceFrame, Symbol};
+use crate::profile::Binary;
+use crate::recording::Context;
+use crate::resolve::{Location, LocationId, Resolver};
+use crate::timeline::BinaryIndex;
+use crate::trust::Unresolved;
+
+/// A way of printing places.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Style {
+    fields: Fields,
+    /// Whole lines of a stack, and not what follows an address.
+    in_stack: bool,
+}
+
+/// A style that [`Places`] knows.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct StyleId(usize);
+
+/// What is known of a sampled address.
+#[derive(Clone, Copy)]
+struct Verdict {
+    has_name: bool,
+    /// Whether the filter lets it through.
+    kept: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Places {
+    pub(crate) unresolved: Unresolved,
+    /// For each style, where in `text` each location is.
+    styles: Vec<(Style, Vec<Option<Range<u32>>>)>,
+    text: Vec<u8>,
+    verdicts: Vec<Option<Verdict>>,
+    binaries: FxHashMap<BinaryIndex, Arc<(Binary, Arc<BinaryNames>)>>,
+    /// Raw names as they are shown.
+    shown: FxHashMap<Box<str>, Box<[u8]>>,
+}
+
+impl Places {
+    pub(crate) fn style(&mut self, fields: Fields, in_stack: bool) -> StyleId {
+        let style = Style { fields: fields & Fields::PLACE, in_stack };
+        StyleId(self.styles.iter().position(|known| known.0 == style).unwrap_or_else(|| {
+            self.styles.push((style, Vec::new()));
+            self.styles.len() - 1
+        }))
+    }
+
+    /// The bytes that it holds, roughly.
+    pub(crate) fn size(&self) -> usize {
+        self.text.len()
+    }
+
+    /// Forgets every location, for a resolver that starts afresh.
+    pub(crate) fn clear(&mut self) {
+        self.styles.iter_mut().for_each(|(_, spans)| spans.clear());
+        self.text.clear();
+        self.verdicts.clear();
+        self.shown.clear();
+    }
+
+    /// Counts a sample at `leaf` for the trust summary, and says whether the filter keeps it.
+    #[inline]
+    pub(crate) fn judge(&mut self, context: &Context, resolver: &Resolver, leaf: LocationId) -> bool {
+        let location = resolver.location(leaf);
+        let verdict = self.verdicts.get(leaf.0 as usize).copied().flatten().unwrap_or_else(|| {
+            let (binary, names) = &*self.binary(context, location.binary);
+            let symbol = names.symbol(location.offset);
+            let name = symbol
+                .as_ref()
+                .filter(|_| context.filter.looks_at_code())
+                .map(|symbol| context.names.display(symbol.name));
+            let verdict = Verdict {
+                has_name: symbol.is_some(),
+                kept: context.filter.keeps_code(binary, name.as_deref()),
+            };
+            *slot(&mut self.verdicts, leaf).insert(verdict)
+        });
+        self.unresolved.count(location.binary, verdict.has_name, verdict.kept.into());
+        verdict.kept
+    }
+
+    #[inline]
+    pub(crate) fn text(
+        &mut self,
+        context: &Context,
+        options: &ScriptOptions,
+        resolver: &Resolver,
+        style: StyleId,
+        id: LocationId,
+    ) -> &[u8] {
+        let span = match self.styles[style.0].1.get(id.0 as usize) {
+            Some(Some(span)) => span.clone(),
+            _ => self.add(context, options, style, id, resolver.location(id)),
+        };
+        &self.text[span.start as usize..span.end as usize]
+    }
+
+    /// A raw name as it is shown.
+    pub(crate) fn shown(&mut self, context: &Context, raw: &str) -> &[u8] {
+        if !self.shown.contains_key(raw) {
+            self.shown.insert(raw.into(), Vec::new().name(&context.names.display(raw))[..].into());
+        }
+        &self.shown[raw]
+    }
+
+    pub(crate) fn binary(
+        &mut self,
+        context: &Context,
+        index: BinaryIndex,
+    ) -> Arc<(Binary, Arc<BinaryNames>)> {
+        let describe = || {
+            self.unresolved.note_binary(index);
+            Arc::new((context.describe(index), context.names_of(index)))
+        };
+        self.binaries.entry(index).or_insert_with(describe).clone()
+    }
+
+    #[cold]
+    fn add(
+        &mut self,
+        context: &Context,
+        options: &ScriptOptions,
+        style: StyleId,
+        id: LocationId,
+        location: Location,
+    ) -> Range<u32> {
+        let Style { fields, in_stack } = self.styles[style.0].0;
+        let (binary, names) = &*self.binary(context, location.binary);
+        let inlines = in_stack && options.inlines && fields.contains(Fields::SYM);
+        let needs_source = inlines || fields.contains(Fields::SRCLINE);
+        let symbol =
+            (needs_source || fields.contains(Fields::SYM)).then(|| names.symbol(location.offset)).flatten();
+        let source = if needs_source {
+            names.source(location.line_offset(symbol.as_ref().map(|symbol| symbol.start)))
+        } else {
+            Vec::new()
+        };
+        let place = Place { context, options, fields, binary, names, offset: location.offset, symbol };
+
+        let (inlined, own) = match source.split_last() {
+            Some((own, inlined)) if inlines => (inlined, Some(own)),
+            _ => (&[][..], source.first()),
+        };
+        let inlined =
+            inlined.iter().filter_map(|source| Some((Some(source.function.as_deref()?), Some(source))));
+        let mut text = std::mem::take(&mut self.text);
+        let start = text.len() as u32;
+        for (inline_name, source) in inlined.chain([(None, own)]) {
+            if in_stack {
+                put_address(context, text.put("\t"), location.offset, 16);
+            }
+            place.write(self, inline_name, source, &mut text);
+            text.put(if in_stack { "\n" } else { "" });
+        }
+        self.text = text;
+        slot(&mut self.styles[style.0].1, id).insert(start..self.text.len() as u32).clone()
+    }
+}
+
+fn slot<T: Clone>(table: &mut Vec<Option<T>>, id: LocationId) -> &mut Option<T> {
+    table.resize(table.len().max(id.0 as usize + 1), None);
+    &mut table[id.0 as usize]
+}
+
+struct Place<'a> {
+    context: &'a Context,
+    options: &'a ScriptOptions,
+    fields: Fields,
+    binary: &'a Binary,
+    names: &'a BinaryNames,
+    offset: u64,
+    symbol: Option<Symbol<'a>>,
+}
+
+impl Place<'_> {
+    /// Writes what follows the address, for the function itself or for one inlined there.
+    fn write(
+        &self,
+        places: &mut Places,
+        inline_name: Option<&str>,
+        source: Option<&SourceFrame>,
+        out: &mut Vec<u8>,
+    ) {
+        let has = |field| self.fields.contains(field);
+        if has(Fields::SYM) {
+            match inline_name.or(self.symbol.as_ref().map(|symbol| symbol.name)) {
+                Some(raw) => out.put(" ").put(places.shown(self.context, raw)),
+                None => out.put(" [unknown]"),
+            };
+            if let Some(symbol) = self.symbol.as_ref().filter(|_| has(Fields::SYMOFF)) {
+                out.put("+0x").hex(self.offset.wrapping_sub(symbol.start), 0);
+            }
+        }
+        if has(Fields::DSO) && inline_name.is_none() {
+            out.put(" (").name(&self.binary.path);
+            if has(Fields::DSOFF) && !self.binary.kernel && self.binary.path != "[unknown]" {
+                out.put("+0x").hex(self.names.address(self.offset).unwrap_or(self.offset), 0);
+            }
+            out.put(")");
+        }
+        if has(Fields::SRCLINE) {
+            self.write_line(source, out);
+        }
+        out.put(if inline_name.is_some() { " (inlined)" } else { "" });
+    }
+
+    fn write_line(&self, source: Option<&SourceFrame>, out: &mut Vec<u8>) {
+        match source.and_then(|source| Some((source.file.as_deref()?, source.line))) {
+            Some((path, line)) => {
+                let file = if self.options.full_source_paths {
+                    path
+                } else {
+                    path.rsplit('/').next().unwrap_or(path)
+                };
+                out.put("\n  ").name(file).put(":").decimal(line, 0);
+            }
+            None if self.binary.kernel && self.binary.path != "[unknown]" => {
+                put_address(self.context, out.put("\n  ").name(&self.binary.name).put("["), self.offset, 0)
+                    .put("]");
+            }
+            None => {}
+        }
+    }
+}

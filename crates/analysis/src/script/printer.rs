@@ -1,0 +1,247 @@
+//! A sample as a line of `perf script`, with its stack below it.
+
+use perfscope_format::record::misc;
+use perfscope_format::section::Arch;
+use perfscope_format::tracepoint::Tracepoints;
+use perfscope_format::{CpuMode, EventType, RawRecord, RecordType, Sample, SampleId, SampleType};
+
+use super::fields::Fields;
+use super::places::{Places, StyleId};
+use super::text::Text;
+use super::{ScriptOptions, hardware, payload, put_address, side_band};
+use crate::error::Error;
+use crate::recording::Context;
+use crate::resolve::{Resolved, Resolver};
+use crate::stream::Printer;
+
+/// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
+const MOST_LOCATIONS: usize = 500_000;
+const MOST_TEXT: usize = 48 << 20;
+
+/// How one event's samples are printed.
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    pub(crate) fields: Fields,
+    /// The name with its padding and its colon.
+    pub(crate) label: Vec<u8>,
+    pub(crate) shows_stack: bool,
+    /// Whether the data address is worth a name, as that of a page fault is.
+    names_address: bool,
+    pub(crate) place: StyleId,
+    frame: StyleId,
+}
+
+pub(crate) struct SamplePrinter<'a> {
+    pub(crate) options: &'a ScriptOptions,
+    pub(crate) resolver: Resolver,
+    pub(crate) places: Places,
+    pub(crate) layouts: Vec<Layout>,
+    tracepoints: Tracepoints,
+    arch: String,
+    /// The name of the thread that the resolver entered last, or nothing if the filter leaves it out.
+    thread_name: Option<Vec<u8>>,
+    frames: Vec<Resolved>,
+}
+
+impl<'a> SamplePrinter<'a> {
+    pub(crate) fn new(options: &'a ScriptOptions) -> Self {
+        let (resolver, places, layouts, tracepoints) = Default::default();
+        Self {
+            options,
+            resolver,
+            places,
+            layouts,
+            tracepoints,
+            arch: String::new(),
+            thread_name: None,
+            frames: Vec::new(),
+        }
+    }
+
+    /// Works out the layouts, again if a pipe has brought more events.
+    pub(crate) fn learn_events(&mut self, context: &Context) -> Result<(), Error> {
+        const PAGE_FAULTS: [u64; 3] = [2, 5, 6];
+        let events = &context.metadata.events;
+        if self.layouts.len() == events.len() {
+            return Ok(());
+        }
+        self.tracepoints = Tracepoints::of(&context.metadata);
+        self.arch = context.metadata.get::<Arch>().unwrap_or_default().0;
+        let described = crate::fold::events(&context.metadata);
+        let width = described.iter().map(|event| event.name.len()).max().unwrap_or(0);
+        self.layouts.clear();
+        for (event, described) in events.iter().zip(described) {
+            let attr = &event.attr;
+            let has_stack = self.options.max_stack > 0 && attr.sample_type.contains(SampleType::CALLCHAIN);
+            let fields = Fields::of(event, has_stack, &self.options.fields)?;
+            self.layouts.push(Layout {
+                fields,
+                label: Vec::new().right(Vec::new().name(&described.name), width).put(": ").clone(),
+                shows_stack: has_stack && fields.contains(Fields::IP),
+                names_address: attr.kind == EventType::SOFTWARE && PAGE_FAULTS.contains(&attr.config),
+                place: self.places.style(fields, false),
+                frame: self.places.style(fields, true),
+            });
+        }
+        Ok(())
+    }
+
+    /// Turns to a thread, and says whether the filter keeps it.
+    #[inline]
+    pub(crate) fn enter(&mut self, context: &Context, pid: i32, tid: i32, moment: u64) -> bool {
+        if self.resolver.enter(&context.timeline, pid, tid, moment) {
+            let name = context.timeline.thread_name(self.resolver.task().name, tid);
+            let mut text = self.thread_name.take().unwrap_or_default();
+            text.clear();
+            text.name(&name);
+            self.thread_name = context.filter.keeps_thread(pid, tid, &name).then_some(text);
+        }
+        self.thread_name.is_some()
+    }
+
+    /// The start of a line, up to the time, for the thread that was entered last.
+    #[inline]
+    pub(crate) fn head(&self, id: &SampleId, misc: impl FnOnce() -> String, out: &mut Vec<u8>) {
+        let Some(Layout { fields, shows_stack, .. }) = self.layouts.get(id.event) else { return };
+        if fields.contains(Fields::COMM) {
+            out.right(self.thread_name.as_deref().unwrap_or_default(), if *shows_stack { 0 } else { 16 })
+                .put(" ");
+        }
+        match (fields.contains(Fields::PID), fields.contains(Fields::TID)) {
+            (true, true) => {
+                let end = out.decimal(id.pid, 5).put("/").len() + 5;
+                let length = out.decimal(id.tid, 0).len();
+                out.right(" ", end.saturating_sub(length) + 1)
+            }
+            (true, false) => out.decimal(id.pid, 5).put(" "),
+            (false, true) => out.decimal(id.tid, 5).put(" "),
+            (false, false) => out,
+        };
+        if fields.contains(Fields::CPU) {
+            if id.cpu < 0 {
+                out.put("[-01] ")
+            } else {
+                out.put("[").digits(id.cpu as u64, 3).put("] ")
+            };
+        }
+        if fields.contains(Fields::MISC) {
+            out.format(format_args!("{:<6}", misc()));
+        }
+        if fields.contains(Fields::TIME) {
+            let (seconds, nanoseconds) = (id.time / 1_000_000_000, id.time % 1_000_000_000);
+            let (fraction, digits) =
+                if self.options.nanoseconds { (nanoseconds, 9) } else { (nanoseconds / 1000, 6) };
+            out.decimal(seconds, 5).put(".").digits(fraction, digits).put(": ");
+        }
+    }
+
+    /// The rest of a sample, from its period on.
+    #[inline]
+    pub(crate) fn tail(&mut self, context: &Context, sample: &Sample<'_>, out: &mut Vec<u8>) {
+        let Some(layout) = self.layouts.get(sample.event) else { return };
+        let &Layout { fields, shows_stack, names_address, place, frame, .. } = layout;
+        if fields.contains(Fields::PERIOD) {
+            out.decimal(sample.period, 10).put(" ");
+        }
+        if fields.contains(Fields::EVENT) {
+            out.put(&layout.label);
+        }
+        if fields.contains(Fields::TRACE) {
+            payload::write(context, self.resolver.task(), &self.tracepoints, sample, out);
+        }
+        if fields.contains(Fields::ADDR) {
+            put_address(context, out, sample.addr, 16);
+            if names_address {
+                let location = self.resolver.anywhere(&context.timeline, sample.addr).location;
+                let style = self.places.style(fields - Fields::SRCLINE, false);
+                out.put(self.places.text(context, self.options, &self.resolver, style, location));
+            }
+        }
+        hardware::write_costs(fields, sample, out);
+        if shows_stack {
+            self.resolver.stack(context, sample, &mut self.frames);
+            out.put("\n");
+            for resolved in self.frames.iter().take(self.options.max_stack) {
+                out.put(self.places.text(context, self.options, &self.resolver, frame, resolved.location));
+            }
+        } else if fields.contains(Fields::IP) {
+            put_address(context, out.put(" "), sample.ip, 16);
+            if fields.intersects(Fields::PLACE) {
+                let location = self.resolver.leaf(&context.timeline, sample).location;
+                out.put(self.places.text(context, self.options, &self.resolver, place, location));
+            }
+        }
+        hardware::write_registers(context, fields, &self.arch, sample, out);
+        hardware::write_pages(context, fields, sample, out);
+        out.put("\n");
+    }
+
+    /// Whether the filter keeps a sample of the thread that was entered last.
+    #[inline]
+    pub(crate) fn keeps_code(&mut self, context: &Context, sample: &Sample<'_>, fields: Fields) -> bool {
+        if !fields.contains(Fields::SYM) && !context.filter.looks_at_code() {
+            return true;
+        }
+        let leaf = self.resolver.leaf(&context.timeline, sample).location;
+        self.places.judge(context, &self.resolver, leaf)
+    }
+}
+
+impl Printer for SamplePrinter<'_> {
+    fn begin(&mut self, context: &Context) -> Result<(), Error> {
+        if self.resolver.locations().len() > MOST_LOCATIONS || self.places.size() > MOST_TEXT {
+            self.resolver = Resolver::default();
+            self.places.clear();
+        }
+        self.resolver.forget_task();
+        self.learn_events(context)
+    }
+
+    #[inline]
+    fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, misc: u16, out: &mut Vec<u8>) {
+        let fields = self.layouts.get(sample.event).map(|layout| layout.fields).unwrap_or_default();
+        if !fields.is_empty()
+            && self.enter(context, sample.pid, sample.tid, moment)
+            && self.keeps_code(context, sample, fields)
+        {
+            self.head(&sample.sample_id(), || misc_letters(RecordType::SAMPLE, misc), out);
+            self.tail(context, sample, out);
+        }
+    }
+
+    fn shows(&self, kind: RecordType) -> bool {
+        self.options.records.contains(&kind)
+    }
+
+    fn record(&mut self, context: &Context, moment: u64, raw: &RawRecord<'_>, out: &mut Vec<u8>) {
+        let Ok(record) = context.codec.decode(raw) else { return };
+        let mut id = context.codec.sample_id(raw);
+        let (pid, tid) = side_band::subject(&record).unwrap_or((id.pid, id.tid));
+        if !context.timed && id.tid == -1 {
+            (id.pid, id.tid, id.cpu) = (pid, tid, 0);
+        }
+        if self.enter(context, pid, tid, moment) {
+            self.head(&id, || misc_letters(raw.kind, raw.misc), out);
+            side_band::write(context, raw, &record, out);
+        }
+    }
+}
+
+fn misc_letters(kind: RecordType, flags: u16) -> String {
+    let mode = match CpuMode::from_misc(flags) {
+        CpuMode::Kernel => "K",
+        CpuMode::User => "U",
+        CpuMode::Hypervisor => "H",
+        CpuMode::GuestKernel => "G",
+        CpuMode::GuestUser => "g",
+        CpuMode::Unknown => "",
+    };
+    let flag = match kind {
+        RecordType::MMAP | RecordType::MMAP2 if flags & misc::MMAP_DATA != 0 => "M",
+        RecordType::COMM if flags & misc::COMM_EXEC != 0 => "E",
+        RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE if flags & misc::SWITCH_OUT_PREEMPT != 0 => "Sp",
+        RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE if flags & misc::SWITCH_OUT != 0 => "S",
+        _ => "",
+    };
+    [mode, flag].concat()
+}
