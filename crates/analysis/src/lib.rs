@@ -15,6 +15,7 @@ pub mod redact;
 mod resolve;
 mod script;
 mod stream;
+pub mod table;
 mod timeline;
 pub mod trust;
 pub mod unwind;

@@ -1,6 +1,8 @@
 //! One module a command. Each has an `Args` for its flags and a `run` that returns the exit status.
 
+mod buildid_list;
 mod doctor;
+mod evlist;
 mod export;
 mod list;
 mod profile;
@@ -9,10 +11,8 @@ mod record;
 mod redact;
 mod snapshot;
 mod stat;
-mod buildid_list;
-mod evlist;
-mod pt;
 mod repair;
+mod report;
 mod script;
 mod version;
 
@@ -29,6 +29,7 @@ pub(crate) enum Command {
     Redact(redact::Args),
     Stat(Box<stat::Args>),
     Snapshot(Box<snapshot::Args>),
+    Report(report::Args),
     Script(script::Args),
     Evlist(evlist::Args),
     BuildidList(buildid_list::Args),
@@ -48,6 +49,7 @@ impl Command {
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),
             Self::Snapshot(args) => snapshot::run(*args),
+            Self::Report(args) => report::run(args),
             Self::Script(args) => script::run(args),
             Self::Evlist(args) => evlist::run(args),
             Self::BuildidList(args) => buildid_list::run(args),

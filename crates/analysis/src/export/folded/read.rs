@@ -132,7 +132,15 @@ fn build(names: Vec<String>, stacks: Vec<Vec<FrameId>>, lines: &[(u32, Weight)])
     }
     let samples = profile.entries.iter().map(|entry| entry.samples).sum();
     let name = "weight".into();
-    profile.events.push(Event { name, has_stacks: true, samples, period, decimals, ..Event::default() });
+    profile.events.push(Event {
+        name,
+        has_stacks: true,
+        samples,
+        period,
+        unfiltered: (samples, period),
+        decimals,
+        ..Event::default()
+    });
     profile.trust.samples = samples;
     profile.trust.findings.push(Finding::new(
         "folded_text",

@@ -1,0 +1,76 @@
+"""Times commands beside their peers. A suite in suites/ has `cases(bench)`, which yields `Case`s."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+Command = Sequence[str | Path]
+
+# A command is run until it has had this long, within the bounds on the number of runs.
+SECONDS_FOR_COMMAND = 3.0
+FEWEST_RUNS, MOST_RUNS = 2, 15
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the table. The ratio is that of the fastest peer's time to ours."""
+
+    name: str
+    ours: Command
+    peers: Mapping[str, Command]
+    cwd: Path | None = None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    seconds: float
+    peak_bytes: int
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a suite may use."""
+
+    perfscope: str
+    perf: str
+    perf_newest: str
+    shared: Path
+    folder: Path
+
+    def cached(self, name: str, make: Callable[[Path], object]) -> Path:
+        """The file or folder `name`, which `make` creates unless an earlier run has."""
+        path, done = self.folder / name, self.folder / f"{name}.done"
+        if not done.exists():
+            make(path)
+            done.touch()
+        return path
+
+    def beside_perf(self, name: str, *arguments: str | Path) -> Case:
+        """The same arguments for us and for both perfs."""
+        peers = {"perf 6.1": [self.perf, *arguments], "perf 7.3": [self.perf_newest, *arguments]}
+        return Case(name, [self.perfscope, *arguments], peers)
+
+
+def run(command: Command, cwd: Path | None = None) -> float:
+    """Runs a command with its output discarded, and returns its wall time. A failure shows its errors."""
+    start = time.perf_counter()
+    result = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    if result.returncode != 0:
+        raise RuntimeError(f"{' '.join(map(os.fspath, command))} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
+    return time.perf_counter() - start
+
+
+def measure(command: Command, cwd: Path | None) -> Measurement:
+    """The median wall time and the peak resident memory. The first run, under GNU time, gives the memory."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        times = [run(["/usr/bin/time", "--format=%M", f"--output={report.name}", *command], cwd)]
+        peak_bytes = int(report.read()) * 1024
+    while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_FOR_COMMAND):
+        times.append(run(command, cwd))
+    return Measurement(statistics.median_low(times), peak_bytes)

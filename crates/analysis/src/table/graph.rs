@@ -1,0 +1,132 @@
+//! The call graph under a row.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::{Row, Table};
+use crate::profile::{Entry, FrameId, FunctionId, Profile};
+
+/// Paths that part more often than this are cut, which bounds the recursion here and in whoever prints them.
+const MOST_FORKS: usize = 512;
+
+/// The end of a stack that a call graph starts from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// From the outermost caller towards the sampled function.
+    Caller,
+    /// From the sampled function towards its callers.
+    Callee,
+}
+
+/// A run of calls that the same samples share, and the ways that they go on from there.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Branch {
+    /// The functions, in the graph's order.
+    pub functions: Vec<FunctionId>,
+    /// The samples that pass through it, and the sum of their periods.
+    pub total: (u64, u64),
+    /// The same for those whose stacks end here.
+    pub own: (u64, u64),
+    /// The heaviest first.
+    pub branches: Vec<Branch>,
+}
+
+/// The part of an entry's stack that is still to be placed, innermost frame first.
+#[derive(Clone, Copy)]
+struct Path<'p> {
+    frames: &'p [FrameId],
+    weight: (u64, u64),
+}
+
+impl Table<'_> {
+    /// The call graph of each of `rows` for the table's first event, without the branches whose period is
+    /// below `least`. As in perf, a row's own samples bring their whole stacks, and its children's the
+    /// part from the row on.
+    pub fn graphs(&self, rows: &[Row], order: Order, least: u64) -> Vec<Vec<Branch>> {
+        let weight = |row: &Row| self.totals(row)[0].children_period;
+        let wanted: FxHashMap<_, usize> = (0..)
+            .zip(rows)
+            .filter(|(_, row)| weight(row) >= least.max(1))
+            .map(|(at, row)| (row.identity(), at))
+            .collect();
+        let mut is_wanted_code = vec![false; self.codes.len()];
+        wanted.keys().for_each(|&(_, code)| is_wanted_code[code as usize] = true);
+
+        let mut paths: Vec<Vec<Path<'_>>> = vec![Vec::new(); rows.len()];
+        let mut last_entry = vec![usize::MAX; rows.len()];
+        let entries = self.profile.entries.iter().zip(&self.circumstances_of).enumerate();
+        for (number, (entry, &circumstances)) in
+            entries.filter(|(_, (entry, _))| entry.event == self.events[0])
+        {
+            for (frame, frames) in self.ways_into(entry, order) {
+                let code = self.code_of[frame.index()];
+                let Some(&at) =
+                    is_wanted_code[code as usize].then(|| wanted.get(&(circumstances, code))).flatten()
+                else {
+                    continue;
+                };
+                if std::mem::replace(&mut last_entry[at], number) != number {
+                    paths[at].push(Path { frames, weight: (entry.samples, entry.period) });
+                }
+            }
+        }
+        let grower = Grower { profile: self.profile, order, least };
+        paths.into_par_iter().with_max_len(1).map(|mut paths| grower.branches(&mut paths, 0)).collect()
+    }
+
+    /// Each frame that gives the entry to a row, with the part of the stack that the row gets.
+    fn ways_into(&self, entry: &Entry, order: Order) -> impl Iterator<Item = (FrameId, &[FrameId])> {
+        let stack = &self.profile[entry.stack];
+        let others = (0..if self.cumulative { stack.len() } else { 0 }).map(move |step| match order {
+            Order::Callee => (stack[step], &stack[step..]),
+            Order::Caller => (stack[stack.len() - 1 - step], &stack[..stack.len() - step]),
+        });
+        std::iter::once((entry.leaf, stack)).chain(others)
+    }
+}
+
+struct Grower<'p> {
+    profile: &'p Profile,
+    order: Order,
+    least: u64,
+}
+
+impl Grower<'_> {
+    fn next(&self, path: &Path<'_>) -> Option<FunctionId> {
+        let frame = if self.order == Order::Callee { path.frames.first() } else { path.frames.last() };
+        frame.map(|&frame| self.profile[frame].function)
+    }
+
+    fn branches(&self, paths: &mut [Path<'_>], forks: usize) -> Vec<Branch> {
+        paths.sort_by_cached_key(|path| self.next(path));
+        let groups = paths.chunk_by_mut(|a, b| self.next(a) == self.next(b));
+        let heavy = groups.filter(|group| {
+            forks < MOST_FORKS && self.next(&group[0]).is_some() && sum(group.iter()).1 >= self.least
+        });
+        let mut branches: Vec<Branch> = heavy.map(|group| self.branch(group, forks)).collect();
+        branches.sort_by_key(|branch| Reverse(branch.total.1));
+        branches
+    }
+
+    fn branch(&self, paths: &mut [Path<'_>], forks: usize) -> Branch {
+        let mut functions = Vec::new();
+        while let Some(function) =
+            self.next(&paths[0]).filter(|&next| paths.iter().all(|path| self.next(path) == Some(next)))
+        {
+            functions.push(function);
+            for Path { frames, .. } in paths.iter_mut() {
+                *frames =
+                    if self.order == Order::Callee { &frames[1..] } else { &frames[..frames.len() - 1] };
+            }
+        }
+        let (total, own) = (sum(paths.iter()), sum(paths.iter().filter(|path| path.frames.is_empty())));
+        Branch { functions, total, own, branches: self.branches(paths, forks + 1) }
+    }
+}
+
+fn sum<'a>(paths: impl Iterator<Item = &'a Path<'a>>) -> (u64, u64) {
+    paths.fold((0, 0), |sum, path| (sum.0.saturating_add(path.weight.0), sum.1.saturating_add(path.weight.1)))
+}

@@ -1,0 +1,241 @@
+//! A profile as the rows of `report`: grouped by keys, with each row's own and cumulative cost.
+
+mod classes;
+mod column;
+mod graph;
+
+pub use column::{Column, Figure, Key};
+pub use graph::{Branch, Order};
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use rayon::prelude::*;
+
+use crate::interner::Interner;
+use crate::profile::{Entry, EventId, FunctionId, Profile};
+use classes::{Circumstances, Code};
+
+/// The entries of some events, grouped by keys.
+pub struct Table<'p> {
+    profile: &'p Profile,
+    events: Vec<EventId>,
+    cumulative: bool,
+    codes: Vec<Code<'p>>,
+    circumstances: Vec<Circumstances<'p>>,
+    /// For each frame, and for each entry, its class.
+    code_of: Vec<u32>,
+    circumstances_of: Vec<u32>,
+    rows: Vec<Row>,
+    /// For each row, those of each event.
+    totals: Vec<Totals>,
+}
+
+/// A row of a [`Table`], which has its text and figures.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    circumstances: u32,
+    code: u32,
+    number: u32,
+    /// The most calls between it and a sampled function.
+    height: u32,
+}
+
+impl Row {
+    fn identity(&self) -> (u32, u32) {
+        (self.circumstances, self.code)
+    }
+}
+
+/// The cost of a row in one event.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Its own samples.
+    pub samples: u64,
+    /// The sum of their periods.
+    pub period: u64,
+    /// The part of that sum that lies in the kernel.
+    pub kernel_period: u64,
+    /// The sum for the samples that have it anywhere in their stack, if the table is cumulative.
+    pub children_period: u64,
+}
+
+impl Totals {
+    /// The count behind a figure. A share is this over the event's period.
+    pub fn get(&self, figure: Figure) -> u64 {
+        match figure {
+            Figure::Overhead | Figure::Period => self.period,
+            Figure::Children => self.children_period,
+            Figure::Kernel => self.kernel_period,
+            Figure::User => self.period - self.kernel_period,
+            Figure::Samples => self.samples,
+        }
+    }
+}
+
+impl<'p> Table<'p> {
+    /// Groups the entries of `events`. A `cumulative` table also has a row for every caller.
+    pub fn new(profile: &'p Profile, events: &[EventId], keys: &[Key], cumulative: bool) -> Self {
+        let (mut codes, mut circumstances) = (Interner::default(), Interner::default());
+        let code_of =
+            profile.frames.iter().map(|frame| codes.intern(Code::of(profile, keys, frame))).collect();
+        let usual_names = classes::usual_names(profile);
+        let mut circumstances_of = Vec::with_capacity(profile.entries.len());
+        for run in profile.entries.chunk_by(|a, b| (a.thread, a.cpu, a.time) == (b.thread, b.cpu, b.time)) {
+            let class = circumstances.intern(Circumstances::of(profile, keys, &usual_names, &run[0]));
+            circumstances_of.resize(circumstances_of.len() + run.len(), class);
+        }
+        let (codes, circumstances) = (codes.into_values(), circumstances.into_values());
+        let mut table = Self {
+            profile,
+            events: events.to_vec(),
+            cumulative,
+            codes,
+            circumstances,
+            code_of,
+            circumstances_of,
+            rows: Vec::new(),
+            totals: Vec::new(),
+        };
+        table.count();
+        table
+    }
+
+    /// The profile that it was made of.
+    pub fn profile(&self) -> &'p Profile {
+        self.profile
+    }
+
+    /// Its events.
+    pub fn events(&self) -> &[EventId] {
+        &self.events
+    }
+
+    /// Its rows.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// A row's cost in each event.
+    #[inline]
+    pub fn totals(&self, row: &Row) -> &[Totals] {
+        &self.totals[row.number as usize * self.events.len()..][..self.events.len()]
+    }
+
+    /// A row's text under one of the table's keys. It may hold any character.
+    pub fn text(&self, row: &Row, key: Key) -> Cow<'p, str> {
+        classes::text(
+            self.profile,
+            key,
+            &self.circumstances[row.circumstances as usize],
+            &self.codes[row.code as usize],
+        )
+    }
+
+    /// A row's function, if [`Key::Symbol`] is among the keys.
+    pub fn function(&self, row: &Row) -> Option<FunctionId> {
+        self.codes[row.code as usize].function
+    }
+
+    /// Orders the rows by each column in turn: figures falling, keys rising.
+    pub fn sort(&mut self, columns: &[Column]) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.par_sort_unstable_by(|a, b| {
+            let mut orders = columns.iter().map(|&column| self.compare(column, a, b));
+            orders.find(|order| order.is_ne()).unwrap_or_else(|| a.identity().cmp(&b.identity()))
+        });
+        self.rows = rows;
+    }
+
+    /// Keeps the rows whose cost in each event passes a test.
+    pub fn retain(&mut self, keep: impl Fn(&[Totals]) -> bool) {
+        let mut rows = std::mem::take(&mut self.rows);
+        rows.retain(|row| keep(self.totals(row)));
+        self.rows = rows;
+    }
+
+    #[inline]
+    fn compare(&self, column: Column, a: &Row, b: &Row) -> Ordering {
+        let (circumstances, code) = (
+            |row: &Row| &self.circumstances[row.circumstances as usize],
+            |row: &Row| &self.codes[row.code as usize],
+        );
+        let symbol = |row| {
+            code(row)
+                .function
+                .map(|function| &self.profile[function])
+                .map(|function| (function.name.is_none(), &function.name, function.offset))
+        };
+        match column {
+            Column::Figure(figure) => {
+                let figures = |row| self.totals(row).iter().map(move |totals| totals.get(figure));
+                // Among equals a caller comes before what it calls.
+                figures(b).cmp(figures(a)).then(if figure == Figure::Children {
+                    b.height.cmp(&a.height)
+                } else {
+                    Ordering::Equal
+                })
+            }
+            Column::Key(Key::Comm) => circumstances(a).name.cmp(circumstances(b).name),
+            Column::Key(Key::Thread) => circumstances(a).tid.cmp(&circumstances(b).tid),
+            Column::Key(Key::Process) => circumstances(a).pid.cmp(&circumstances(b).pid),
+            Column::Key(Key::Cpu) => circumstances(a).cpu.cmp(&circumstances(b).cpu),
+            Column::Key(Key::Time) => circumstances(a).time.cmp(&circumstances(b).time),
+            Column::Key(Key::Dso) => code(a).binary.cmp(code(b).binary),
+            Column::Key(Key::Symbol) => symbol(a).cmp(&symbol(b)),
+            Column::Key(Key::SourceLine | Key::SourceFile) => {
+                (code(a).file, code(a).line).cmp(&(code(b).file, code(b).line))
+            }
+        }
+    }
+
+    fn count(&mut self) {
+        let profile = self.profile;
+        let column_of = |entry: &Entry| self.events.iter().position(|&event| event == entry.event);
+        let mut entries: Vec<(u32, usize, &Entry)> = profile
+            .entries
+            .iter()
+            .zip(&self.circumstances_of)
+            .filter_map(|(entry, &class)| Some((class, column_of(entry)?, entry)))
+            .collect();
+        // With the entries of each circumstance together, a row is found by its code alone.
+        entries.sort_by_key(|&(class, ..)| class);
+        // For each code: its latest row, and the entry that was last added to it.
+        let mut seen: Vec<Option<(u32, usize)>> = vec![None; self.codes.len()];
+        for (turn, &(circumstances, column, entry)) in entries.iter().enumerate() {
+            let callers = if self.cumulative { &profile[entry.stack] } else { &[] };
+            for (height, frame) in (0..).zip([entry.leaf].iter().chain(callers)) {
+                let code = self.code_of[frame.index()];
+                let number = match seen[code as usize] {
+                    Some((_, last_turn)) if last_turn == turn => continue,
+                    Some((number, _)) if self.rows[number as usize].circumstances == circumstances => number,
+                    _ => {
+                        self.rows.push(Row {
+                            circumstances,
+                            code,
+                            number: self.rows.len() as u32,
+                            height: 0,
+                        });
+                        self.totals.resize(self.rows.len() * self.events.len(), Totals::default());
+                        self.rows.len() as u32 - 1
+                    }
+                };
+                seen[code as usize] = Some((number, turn));
+                let (row, totals) = (
+                    &mut self.rows[number as usize],
+                    &mut self.totals[number as usize * self.events.len() + column],
+                );
+                row.height = row.height.max(height);
+                totals.children_period = totals.children_period.saturating_add(entry.period);
+                if height == 0 {
+                    let in_kernel = profile[profile[profile[entry.leaf].function].binary].kernel;
+                    totals.samples = totals.samples.saturating_add(entry.samples);
+                    totals.period = totals.period.saturating_add(entry.period);
+                    totals.kernel_period =
+                        totals.kernel_period.saturating_add(if in_kernel { entry.period } else { 0 });
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! The tables as perf's `--stdio` prints them.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use perfscope_analysis::Filter;
+use perfscope_analysis::export::printable;
+use perfscope_analysis::profile::{Event, Profile};
+use perfscope_analysis::table::{Column, Figure, Key, Row, Table};
+use rayon::prelude::*;
+
+use super::graph_text::GraphText;
+use super::plan::{Plan, percent};
+
+/// Rows are formatted in parallel in jobs of this many, and written a few jobs at a time.
+const ROWS_IN_JOB: usize = 512;
+const JOBS_AT_ONCE: usize = 32;
+
+pub(super) struct Text<'a> {
+    pub(super) plan: &'a Plan,
+    pub(super) filter: &'a Filter,
+    /// What stands between cells, in place of padding.
+    pub(super) separator: Option<&'a str>,
+    /// Whether to leave out every line that starts with `#`.
+    pub(super) quiet: bool,
+}
+
+impl Text<'_> {
+    pub(super) fn write(&self, profile: &Profile, out: &mut impl Write) -> io::Result<()> {
+        // A column with one value that the user chose is said once, at the top.
+        let chosen = [
+            (Key::Comm, "comm", &self.filter.comms),
+            (Key::Dso, "dso", &self.filter.dsos),
+            (Key::Symbol, "symbol", &self.filter.symbols),
+        ];
+        let is_constant = |key: Key| key == Key::Comm || !self.plan.cumulative;
+        let mut constant: Vec<_> = chosen
+            .into_iter()
+            .filter(|(key, _, values)| {
+                values.len() == 1 && is_constant(*key) && self.plan.keys().contains(key)
+            })
+            .collect();
+        if constant.len() == self.plan.keys().len() {
+            constant.clear();
+        }
+        let columns: Vec<Column> = self
+            .plan
+            .columns
+            .iter()
+            .copied()
+            .filter(|&column| constant.iter().all(|(key, ..)| column != Column::Key(*key)))
+            .collect();
+        if !self.quiet {
+            constant
+                .iter()
+                .try_for_each(|(_, name, values)| writeln!(out, "# {name}: {}", printable(&values[0])))?;
+            write!(out, "#\n# Total Lost Samples: {}\n#\n", profile.about.lost_samples)?;
+        }
+        self.plan.tables(profile).try_for_each(|table| self.write_table(&table, &columns, out))
+    }
+
+    fn write_table(&self, table: &Table<'_>, columns: &[Column], out: &mut impl Write) -> io::Result<()> {
+        let events: Vec<&Event> = table.events().iter().map(|&event| &table.profile()[event]).collect();
+        let columns: Vec<(Column, usize)> =
+            columns.iter().map(|&column| (column, self.width(table, column))).collect();
+        if !self.quiet {
+            write!(out, "{}#\n{}#\n", title(&events), self.headings(&columns))?;
+        }
+        let graphs = self.plan.graphs(table, table.rows());
+        let graph_text = GraphText {
+            profile: table.profile(),
+            style: self.plan.graph,
+            total: events[0].unfiltered.1,
+            least: self.plan.least_branch(table),
+        };
+        let jobs: Vec<(usize, &[Row])> =
+            (0..).step_by(ROWS_IN_JOB).zip(table.rows().chunks(ROWS_IN_JOB)).collect();
+        let format = |&(first, rows): &(usize, &[Row])| {
+            let mut text = String::new();
+            for (number, row) in (first..).zip(rows) {
+                self.write_row(table, &events, &columns, row, &mut text);
+                graph_text.write(
+                    graphs.get(number).map_or(&[], Vec::as_slice),
+                    table.totals(row)[0].children_period,
+                    &mut text,
+                );
+            }
+            text
+        };
+        for jobs in jobs.chunks(JOBS_AT_ONCE) {
+            jobs.par_iter()
+                .map(format)
+                .collect::<Vec<_>>()
+                .iter()
+                .try_for_each(|text| out.write_all(text.as_bytes()))?;
+        }
+        out.write_all(b"\n\n")
+    }
+
+    fn width(&self, table: &Table<'_>, column: Column) -> usize {
+        match column {
+            _ if self.separator.is_some() => 0,
+            Column::Figure(figure) => figure_width(figure) * table.events().len(),
+            Column::Key(key) => {
+                let widths = table
+                    .rows()
+                    .par_iter()
+                    .with_min_len(ROWS_IN_JOB)
+                    .map(|row| printable(&table.text(row, key)).chars().count());
+                widths.max().unwrap_or(0).max(column.heading().len())
+            }
+        }
+    }
+
+    fn headings(&self, columns: &[(Column, usize)]) -> String {
+        let heading = |&(column, width): &(Column, usize)| match column {
+            Column::Figure(Figure::Overhead) if self.plan.cumulative => format!("{:>width$}", "Self"),
+            Column::Figure(_) => format!("{:>width$}", column.heading()),
+            Column::Key(_) => {
+                column.heading().to_owned() + &" ".repeat(width.saturating_sub(column.heading().len()))
+            }
+        };
+        let line = |cells: Vec<String>| format!("# {}\n", cells.join(self.separator.unwrap_or("  ")));
+        let rule = if self.separator.is_some() {
+            String::new()
+        } else {
+            line(columns.iter().map(|&(_, width)| ".".repeat(width)).collect())
+        };
+        line(columns.iter().map(heading).collect()) + &rule
+    }
+
+    fn write_row(
+        &self,
+        table: &Table<'_>,
+        events: &[&Event],
+        columns: &[(Column, usize)],
+        row: &Row,
+        out: &mut String,
+    ) {
+        for (position, &(column, width)) in columns.iter().enumerate() {
+            out.push_str(self.separator.map_or("  ", |separator| if position == 0 { "" } else { separator }));
+            match column {
+                Column::Figure(figure) => {
+                    for (number, (totals, event)) in table.totals(row).iter().zip(events).enumerate() {
+                        out.push_str(if number > 0 && self.separator.is_some() { " " } else { "" });
+                        write_figure(figure, totals.get(figure), event, width / events.len(), out);
+                    }
+                }
+                Column::Key(key) => {
+                    let text = table.text(row, key);
+                    let text = printable(&text);
+                    match self.separator {
+                        // As in perf, the separator never occurs inside a cell.
+                        Some(separator) => out.push_str(&text.replace(separator, ".")),
+                        None if position + 1 == columns.len() => out.push_str(&text),
+                        None => out.extend([&*text, &" ".repeat(width - text.chars().count())]),
+                    }
+                }
+            }
+        }
+        out.push('\n');
+    }
+}
+
+fn figure_width(figure: Figure) -> usize {
+    if matches!(figure, Figure::Samples | Figure::Period) { 12 } else { 8 }
+}
+
+fn write_figure(figure: Figure, value: u64, event: &Event, width: usize, out: &mut String) {
+    let _ = match figure {
+        Figure::Period if event.decimals > 0 => {
+            write!(out, " {:>1$}", period_text(value, event), width.saturating_sub(1))
+        }
+        Figure::Samples | Figure::Period => {
+            write!(out, "{}{value:1$}", if width > 0 { " " } else { "" }, width.saturating_sub(1))
+        }
+        _ => write!(out, "{:1$.2}%", percent(value, event.unfiltered.1), width.saturating_sub(1)),
+    };
+}
+
+fn period_text(period: u64, event: &Event) -> String {
+    match event.decimals.into() {
+        0 => period.to_string(),
+        decimals => format!("{:.decimals$}", period as f64 / 10f64.powi(decimals as i32)),
+    }
+}
+
+fn title(events: &[&Event]) -> String {
+    let names = events.iter().map(|event| printable(&event.name)).collect::<Vec<_>>().join(", ");
+    let names = match events {
+        [_] => format!("event '{names}'"),
+        [first, ..] if first.leader.is_some() => format!("events 'anon group {{ {names} }}'"),
+        _ => format!("events '{names}'"),
+    };
+    let (mut samples, mut unit) =
+        (events.iter().map(|event| event.unfiltered.0).fold(0, u64::saturating_add), ' ');
+    for larger in ['K', 'M', 'G'] {
+        if samples > 1000 {
+            (samples, unit) = (samples / 1000, larger);
+        }
+    }
+    let period = events.iter().map(|event| event.unfiltered.1).fold(0, u64::saturating_add);
+    format!(
+        "# Samples: {samples}{unit} of {names}\n# Event count (approx.): {}\n",
+        period_text(period, events[0])
+    )
+}
