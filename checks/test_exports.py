@@ -5,8 +5,10 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tempfile
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,22 +21,33 @@ FLEETS = (CHECKS.parent / "docs/fleets.md").read_text()
 FIXTURE = CHECKS / "fixtures/profile-v1.parquet"
 
 
-@pytest.fixture(scope="module")
-def recording(perfscope: str, tmp_path_factory: pytest.TempPathFactory) -> Path:
-    return record_workers(perfscope, tmp_path_factory.mktemp("exports"), "-e", "cpu-clock")
+@pytest.fixture(scope="module", params=["--event=cpu-clock", "--off-cpu"])
+def recording(perfscope: str, tmp_path_factory: pytest.TempPathFactory, request: pytest.FixtureRequest) -> Path:
+    return record_workers(perfscope, tmp_path_factory.mktemp("exports"), request.param)
 
 
 @pytest.fixture(scope="module")
 def expected(perfscope: str, recording: Path) -> Stacks:
     stacks = parse_folded(run(perfscope, "export", "-i", recording, "--format", "folded"))
     assert {stack[0] for stack in stacks} >= THREAD_NAMES
-    assert any(stack[-3:-1] == ("main", "prepare") and "churn<" in stack[-1] for stack in stacks)
+    assert any(";main;prepare;churn<unsigned long>;mix<unsigned long>" in ";".join(stack) for stack in stacks)
     return stacks
 
 
 def export(perfscope: str, recording: Path, name: str, *flags: str) -> Path:
     run(perfscope, "export", "-i", recording, "-o", recording.with_name(name), *flags)
     return recording.with_name(name)
+
+
+def merged(stacks: Stacks, key: Callable[[tuple[str, ...]], tuple[str, ...]]) -> Stacks:
+    sums: Stacks = Counter()
+    for stack, weight in stacks.items():
+        sums[key(stack)] += weight
+    return sums
+
+
+def unmarked(stack: tuple[str, ...]) -> tuple[str, ...]:
+    return stack[:-1] if stack[-1] == "[waiting]" else stack
 
 
 def test_pprof_is_read_by_go(perfscope: str, recording: Path, expected: Stacks) -> None:
@@ -47,7 +60,7 @@ def test_pprof_is_read_by_go(perfscope: str, recording: Path, expected: Stacks) 
         assert found, trace
         names = [line.strip().removesuffix(" (inline)") for line in found[3].splitlines()]
         stacks[(found[1], *reversed(names))] += int(found[2])
-    assert stacks == expected
+    assert stacks == merged(expected, unmarked)
 
 
 def perfetto_stacks(file: Path) -> tuple[Stacks, list[str]]:
@@ -84,17 +97,10 @@ def perfetto_stacks(file: Path) -> tuple[Stacks, list[str]]:
     return stacks, marks
 
 
-def without_threads(stacks: Stacks) -> Stacks:
-    merged: Stacks = Counter()
-    for stack, weight in stacks.items():
-        merged[stack[1:]] += weight
-    return merged
-
-
 def test_perfetto_fits_the_published_schema(perfscope: str, recording: Path, expected: Stacks) -> None:
     stacks, marks = perfetto_stacks(export(perfscope, recording, "profile.pftrace"))
     # Perfetto knows a thread by its last name only.
-    assert without_threads(stacks) == without_threads(expected)
+    assert merged(stacks, lambda stack: stack[1:]) == merged(expected, lambda stack: stack[1:])
     assert {stack[0] for stack in stacks} == THREAD_NAMES
     assert marks[0].startswith("Trust:")
 
@@ -135,9 +141,9 @@ def query(sql: str) -> list[Any]:
 def test_parquet_is_read_by_duckdb(perfscope: str, recording: Path, expected: Stacks) -> None:
     file = export(perfscope, recording, "profile.parquet", "--label", "a=b=c", "--label", "zone='é", "--slice", "0.1")
     stacks = query(f"SELECT thread, stack, sum(period) FROM '{file}' GROUP BY ALL")
-    assert {(thread, *stack): period for thread, stack, period in stacks} == expected
+    assert {(thread, *stack): period for thread, stack, period in stacks} == merged(expected, unmarked)
     facts = "schema_version, labels, unit, trust[:6], function = stack[-1], start_time <= end_time"
-    assert query(f"SELECT DISTINCT {facts} FROM '{file}'") == [(1, {"a": "b=c", "zone": "'é"}, "cpu_ns", "Trust:", True, True)]
+    assert query(f"SELECT DISTINCT {facts} FROM '{file}' WHERE event = 'cpu-clock'") == [(1, {"a": "b=c", "zone": "'é"}, "cpu_ns", "Trust:", True, True)]
     ((slices, age),) = query(f"SELECT count(DISTINCT start_time), epoch(now() - min(start_time)) FROM '{file}'")
     assert slices >= 4 and 0 < age < 3600
 
@@ -157,7 +163,29 @@ def test_the_documented_query_gives_a_services_stacks(perfscope: str, recording:
     (sql,) = re.findall(r"```sql\n(.*?)```", FLEETS, re.DOTALL)
     lines = query(f"CREATE VIEW profiles AS FROM '{tmp_path}/fleet/*.parquet'; {sql}")
     (tmp_path / "checkout.folded").write_text("".join(f"{line}\n" for (line,) in lines))
-    assert parse_folded((tmp_path / "checkout.folded").read_text()) == expected + expected
+    twice = Counter({stack: 2 * weight for stack, weight in expected.items() if stack == unmarked(stack)})
+    assert parse_folded((tmp_path / "checkout.folded").read_text()) == twice
     again = run(perfscope, "export", "-i", tmp_path / "checkout.folded", "--format", "folded")
-    assert parse_folded(again) == expected + expected
+    assert parse_folded(again) == twice
     assert "churn<" in run(perfscope, "report", "--stdio", "-i", tmp_path / "checkout.folded")
+
+
+@pytest.mark.parametrize("name", ["page.html", "graph.svg", "s.folded", "p.pb.gz", "f.json", "t.pftrace", "t.parquet"])
+def test_a_recording_without_samples_says_why(perfscope: str, name: str, tmp_path: Path) -> None:
+    run(perfscope, "record", "-e", "alignment-faults", "-o", tmp_path / "perf.data", "true")
+    done = subprocess.run([perfscope, "export", "-i", "perf.data", "-o", name], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and (tmp_path / name).exists()
+    assert "no samples" in done.stderr and "Remedy" in done.stderr
+
+
+def test_kernel_addresses_need_asking_for(perfscope: str, tmp_path: Path) -> None:
+    recording = tmp_path / "perf.data"
+    run(perfscope, "record", "-g", "-e", "cpu-clock", "-o", recording, "dd", "if=/dev/zero", "of=/dev/null", "count=200000")
+    kernel = {int(word, 16) for word in run(perfscope, "script", "-i", recording, "-F", "ip", "-G").split()}
+    kernel = {address for address in kernel if address >> 63}
+    assert kernel, "sampling the kernel needs privilege"
+    for flags, is_shown in [([], False), (["--addresses", "real"], True)]:
+        listing = run("go", "tool", "pprof", "-raw", export(perfscope, recording, "profile.pb.gz", *flags))
+        assert any(f"{address:x}" in listing for address in kernel) == is_shown
+        trace = Trace.FromString(export(perfscope, recording, "profile.pftrace", *flags).read_bytes())
+        assert any(frame.rel_pc in kernel for packet in trace.packet for frame in packet.interned_data.frames) == is_shown
