@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -56,7 +58,7 @@ def test_pprof_is_read_by_go(perfscope: str, recording: Path, expected: Stacks) 
     assert "workers.cpp:" in run("go", "tool", "pprof", "-top", "-lines", file)
     stacks: Stacks = Counter()
     for trace in re.split(r"-+\+-+\n", run("go", "tool", "pprof", "-traces", "-unit=ns", file))[1:-1]:
-        found = re.fullmatch(r" +thread:  (.*?)\n.*? (\d+)ns +(.*)", trace, re.DOTALL)
+        found = re.fullmatch(r" +thread:  (.*?)\n.*?(\d+)ns +(.*)", trace, re.DOTALL)
         assert found, trace
         names = [line.strip().removesuffix(" (inline)") for line in found[3].splitlines()]
         stacks[(found[1], *reversed(names))] += int(found[2])
@@ -105,6 +107,32 @@ def test_perfetto_fits_the_published_schema(perfscope: str, recording: Path, exp
     assert marks[0].startswith("Trust:")
 
 
+@contextmanager
+def firefox_profiler(file: Path) -> Iterator[Callable[..., Any]]:
+    """Loads a file in the Firefox Profiler's daemon, and gives a way to query it."""
+    # The folder holds a socket, whose path must be short.
+    with tempfile.TemporaryDirectory() as folder:
+
+        def call(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
+            command = [NODE_TOOLS / "profiler-cli", *arguments, "--session", "check"]
+            environment = os.environ | {"PROFILER_CLI_SESSION_DIR": folder}
+            return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+
+        def ask(*arguments: str) -> Any:
+            answer = call(*arguments, "--json")
+            assert answer.returncode == 0, answer.stdout + answer.stderr
+            return json.loads(answer.stdout)
+
+        try:
+            # `load` waits only half a second for its daemon, which takes longer on a busy machine.
+            loaded, deadline = call("load", file), time.monotonic() + 120
+            while "still starting" in loaded.stderr and call("status").returncode and time.monotonic() < deadline:
+                time.sleep(0.3)
+            yield ask
+        finally:
+            call("stop")
+
+
 def test_firefox_is_read_by_the_profiler(perfscope: str, recording: Path, expected: Stacks) -> None:
     file = export(perfscope, recording, "profile.json.gz")
     assert "Trust:" in json.dumps(json.loads(gzip.decompress(file.read_bytes()))["meta"])
@@ -114,19 +142,10 @@ def test_firefox_is_read_by_the_profiler(perfscope: str, recording: Path, expect
         own[stack[-1]] += weight
         total.update(dict.fromkeys(stack[1:], weight))
 
-    # The folder holds a socket, whose path must be short.
-    with tempfile.TemporaryDirectory() as sessions:
-
-        def profiler(*arguments: str | Path) -> str:
-            return run(NODE_TOOLS / "profiler-cli", *arguments, env=os.environ | {"PROFILER_CLI_SESSION_DIR": sessions})
-
-        profiler("load", file)
-        try:
-            threads = json.loads(profiler("thread", "list", "--json"))["threads"]
-            profiler("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
-            functions = json.loads(profiler("thread", "functions", "--json", "--limit", "10000"))["functions"]
-        finally:
-            profiler("stop")
+    with firefox_profiler(file) as ask:
+        threads = ask("thread", "list")["threads"]
+        ask("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
+        functions = ask("thread", "functions", "--limit", "10000")["functions"]
     assert {thread["name"] for thread in threads} >= THREAD_NAMES
     assert {function["name"] for function in functions} == set(total)
     for function in sorted(functions, key=lambda function: -function["totalSamples"])[:3] + functions[:2]:
@@ -168,14 +187,6 @@ def test_the_documented_query_gives_a_services_stacks(perfscope: str, recording:
     again = run(perfscope, "export", "-i", tmp_path / "checkout.folded", "--format", "folded")
     assert parse_folded(again) == twice
     assert "churn<" in run(perfscope, "report", "--stdio", "-i", tmp_path / "checkout.folded")
-
-
-@pytest.mark.parametrize("name", ["page.html", "graph.svg", "s.folded", "p.pb.gz", "f.json", "t.pftrace", "t.parquet"])
-def test_a_recording_without_samples_says_why(perfscope: str, name: str, tmp_path: Path) -> None:
-    run(perfscope, "record", "-e", "alignment-faults", "-o", tmp_path / "perf.data", "true")
-    done = subprocess.run([perfscope, "export", "-i", "perf.data", "-o", name], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0 and (tmp_path / name).exists()
-    assert "no samples" in done.stderr and "Remedy" in done.stderr
 
 
 def test_kernel_addresses_need_asking_for(perfscope: str, tmp_path: Path) -> None:

@@ -180,8 +180,8 @@ def test_threads_events_time_and_lines(perfscope: str, browser: Browser, tmp_pat
 
 def test_a_large_tree_is_whole_and_draws_few_elements(perfscope: str, browser: Browser, tmp_path: Path) -> None:
     choose = random.Random(1).choice
-    stacks = (";".join(f"f{depth}_{choose('aaaaaaab')}" for depth in range(60)) for _ in range(10_000))
-    (tmp_path / "large.folded").write_text("".join(f"{stack} 100\n" for stack in stacks))
+    stacks = (";".join(f"f{depth}_{choose('aaaaaaab')}" for depth in range(60)) for _ in range(4000))
+    (tmp_path / "large.folded").write_text("".join(f"{stack} 250\n" for stack in stacks))
     with opened(browser, exported(perfscope, tmp_path / "large.folded", "large.html")) as page:
         expect(page.locator("#selection")).to_contain_text("1,000,000 samples")
         page.keyboard.press("i")

@@ -9,7 +9,7 @@ use crate::interner::StackInterner;
 use crate::profile::{Entry, EventId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
 use crate::resolve::{Location, full_call_records};
-use crate::trust::{Trust, Unresolved};
+use crate::trust::{Trust, Unresolved, why_empty};
 use crate::unwind;
 
 /// One worker's counts in the profile's frames and threads, but still with stacks of its own.
@@ -52,6 +52,7 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     profile.trust.findings.extend(context.unwinding.findings(&context.timeline));
     profile.trust.findings.extend(full_call_records(&context.metadata, &profile));
     profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
+    profile.trust.findings.extend(why_empty(&profile, census));
     profile
 }
 

@@ -1,9 +1,11 @@
 //! The trust summary: whatever was lost, throttled, denied or guessed, with the remedy.
 
+mod empty;
 mod records;
 mod throttling;
 mod unresolved;
 
+pub(crate) use empty::why_empty;
 pub(crate) use throttling::Throttling;
 pub(crate) use unresolved::Unresolved;
 

@@ -1,3 +1,4 @@
 //! The `perfscope` command, run as a user runs it.
 
+mod export;
 mod stacks;
