@@ -2,10 +2,14 @@
 
 use std::io;
 
+use perfscope_format::ReadFormat;
+
 use super::reading::Tally;
 use super::readings::{Part, Site};
 use crate::kernel::{self, Control, KernelRef, Version};
 
+pub(super) const READ_FORMAT: ReadFormat =
+    ReadFormat::GROUP.union(ReadFormat::TOTAL_TIME_ENABLED).union(ReadFormat::TOTAL_TIME_RUNNING);
 /// The member count and the two times come before the values.
 const HEADER_WORDS: usize = 3;
 /// A read fails while an inheriting thread is between starting and having every member, or is ending.

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 mod builder;
 mod group;
+mod opener;
 pub(crate) mod reading;
 pub(crate) mod readings;
 mod sampler;

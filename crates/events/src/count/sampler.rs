@@ -97,7 +97,7 @@ impl Builder {
             // With a fixed period, asking for the field makes software events fire on every count.
             attr.sample_type.set(SampleType::PERIOD, attr.flags.contains(AttrFlags::FREQ));
             attr.sample_type |= if event.sample_read { SampleType::READ } else { SampleType::empty() };
-            attr.read_format = super::builder::READ_FORMAT;
+            attr.read_format = super::group::READ_FORMAT;
             samples_carry_counts |= attr.sample_type.contains(SampleType::READ);
         }
         let masks_members = throttling_corrupts_disabled_members(self.kernel);

@@ -98,6 +98,14 @@ fn a_member_leads_when_the_leader_is_refused() {
 }
 
 #[test]
+fn an_inherited_group_that_cannot_be_read_is_opened_again() {
+    let kernel = server();
+    kernel.on_open(|event| *event.reading.lock().unwrap() = vec![2; if event.id == 1 { 99 } else { 5 }]);
+    let mut counters = builder(kernel, "{cycles,cs}").inherit(true).open().unwrap();
+    assert_eq!((readings(&mut counters), kernel.events().len()), (vec![Reading::Count(2); 2], 4));
+}
+
+#[test]
 fn core_types_are_summed_and_scaled_only_for_time_that_neither_counted() {
     let read = |list, scripted: &[&[u64]]| {
         let kernel = hybrid();

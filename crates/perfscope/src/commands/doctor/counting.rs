@@ -89,11 +89,9 @@ pub(super) fn hardware(catalogue: &Catalogue) -> Check {
 
 #[derive(Serialize)]
 pub(super) struct UserRead {
-    event: String,
     method: &'static str,
     /// 32 if the kernel must extend the register every few seconds; otherwise 64.
     bits: u16,
-    register_bits: Option<u16>,
 }
 
 pub(super) fn user_read(catalogue: &Catalogue) -> (Option<UserRead>, Check) {
@@ -108,10 +106,8 @@ pub(super) fn user_read(catalogue: &Catalogue) -> (Option<UserRead>, Check) {
         let (event, method) = (counter.name(), counter.method());
         let width = if let Method::Register { bits } = method { Some(bits) } else { None };
         found = Some(UserRead {
-            event: event.to_owned(),
             method: if width.is_some() { "register" } else { "syscall" },
             bits: if width.is_some_and(|bits| bits <= 32) { 32 } else { 64 },
-            register_bits: width,
         });
         let slow =
             |why| Check::new(NAME, Status::Limited, format!("{event} is read by system call, because {why}"));

@@ -15,28 +15,28 @@ pub(crate) use args::Args;
 use crate::signals::{self, Signals};
 use plan::Plan;
 use print::Printer;
+use run::Run;
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(&args)?;
     let mut printer = Printer::new(&args)?;
     let mut signals = Signals::catch(&signals::ENDING)?;
-    let mut runs = Vec::new();
-    while args.repeat == 0 || runs.len() < args.repeat {
+    let (mut runs, mut signal) = (Vec::<Run>::new(), None);
+    while signal.is_none() && (args.repeat == 0 || runs.len() < args.repeat) {
+        if let Some(previous) = runs.last_mut() {
+            previous.to_close.clear();
+        }
         let run = run::once(&args, &plan, &mut signals, &mut printer)?;
-        let is_interrupted = run.signal.is_some();
-        runs.push(run);
-        if is_interrupted {
-            break;
+        signal = run.signal;
+        // A run that was cut short would pull the mean down.
+        if signal.is_none() || runs.is_empty() {
+            runs.push(run);
         }
     }
-    let signal = runs.last().and_then(|run| run.signal);
-    if signal.is_some() && runs.len() > 1 {
-        // A run that was cut short would pull the mean down.
-        runs.pop();
-    }
     printer.summary(&runs)?;
+    let status = runs.iter().find_map(Run::failure).map_or(0, |outcome| outcome.exit_code());
+    // Probes are removed on drop, which dying would skip.
+    drop((runs, plan));
     signal.into_iter().for_each(signals::die_of);
-    let mut statuses =
-        runs.iter().filter(|run| !run.was_stopped).filter_map(|run| Some(run.outcome?.exit_code()));
-    Ok(statuses.find(|&status| status != 0).unwrap_or(0).into())
+    Ok(status.into())
 }

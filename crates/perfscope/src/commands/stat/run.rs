@@ -28,8 +28,17 @@ pub(super) struct Run {
     pub elapsed: Duration,
     pub outcome: Option<Outcome>,
     /// The command was ended by `stat`, so its status says nothing of it.
-    pub was_stopped: bool,
+    was_stopped: bool,
     pub signal: Option<i32>,
+    /// Closing a tracepoint takes the kernel tens of milliseconds, which the result should not wait for.
+    pub to_close: Vec<Counters>,
+}
+
+impl Run {
+    /// How the command ended, if it failed by itself.
+    pub(super) fn failure(&self) -> Option<Outcome> {
+        self.outcome.filter(|outcome| !self.was_stopped && !outcome.status.success())
+    }
 }
 
 enum Wake {
@@ -149,7 +158,8 @@ impl<'a> Session<'a> {
         let is_whole_life = !was_stopped && self.args.delay == 0 && self.args.interval_print.is_none();
         let lines = self.take(ended - last_read, outcome.filter(|_| is_whole_life))?;
         let signal = if let Wake::Signal(signal) = wake { Some(signal) } else { signals.pending().next() };
-        Ok(Run { lines, elapsed: ended - began, outcome, was_stopped, signal })
+        let to_close = self.counters.into_iter().map(|(_, counters)| counters).collect();
+        Ok(Run { lines, elapsed: ended - began, outcome, was_stopped, signal, to_close })
     }
 
     fn each(&self, action: fn(&Counters) -> Result<(), Error>) -> Result<(), Error> {

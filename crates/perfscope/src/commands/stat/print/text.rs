@@ -126,8 +126,7 @@ fn kernel_share(runs: &[Run]) -> Option<f64> {
 }
 
 fn ending(runs: &[Run]) -> Option<String> {
-    let statuses = runs.iter().filter(|run| !run.was_stopped).filter_map(|run| Some(run.outcome?.status));
-    let failures: Vec<_> = statuses.filter(|status| !status.success()).collect();
+    let failures: Vec<_> = runs.iter().filter_map(|run| Some(run.failure()?.status)).collect();
     let how = match failures.first()?.signal() {
         Some(signal) => {
             format!(

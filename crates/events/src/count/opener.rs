@@ -1,0 +1,185 @@
+//! Opens each group at each of its sites, and notes what the kernel refuses.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use perfscope_format::AttrFlags;
+
+use super::access::Request;
+use super::group::{Group, Member, READ_FORMAT};
+use super::readings::{Row, Site};
+use super::{Builder, Counters, Reading};
+use crate::kernel::{Control, Scope};
+use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks};
+
+pub(super) fn open(builder: &Builder) -> Result<Counters> {
+    let mut opener = Opener::new(builder)?;
+    builder.groups.iter().try_for_each(|group| opener.open_group(group))?;
+    opener.finish()
+}
+
+struct Opener<'a> {
+    builder: &'a Builder,
+    target: Target,
+    threads: Vec<u32>,
+    cgroup: Option<File>,
+    rows: Vec<Row>,
+    groups: Vec<Group>,
+    /// The latest thread that ended before it could be opened.
+    vanished: Option<Refusal>,
+}
+
+/// The members of a group that the kernel has not refused yet, with their rows.
+type Requests = Vec<(usize, Request)>;
+
+impl<'a> Opener<'a> {
+    fn new(builder: &'a Builder) -> Result<Self> {
+        let open = |path: &PathBuf| File::open(path).map_err(Error::io(format!("open {}", path.display())));
+        let cgroup = builder.cgroup.as_ref().map(open).transpose()?;
+        let (target, threads) = match (&builder.target, &cgroup) {
+            (None, None) => (Target::new(Tasks::Threads(Vec::new())), vec![0]),
+            (None, Some(_)) => (Target::new(Tasks::All), Vec::new()),
+            (Some(target), Some(_)) if target.tasks != Tasks::All => {
+                return Err(Error::Invalid("a cgroup is measured on whole CPUs, not in tasks".into()));
+            }
+            (Some(target), _) => {
+                (target.clone(), target.threads(builder.kernel)?.iter().map(|thread| thread.tid).collect())
+            }
+        };
+        Ok(Self { builder, target, threads, cgroup, rows: Vec::new(), groups: Vec::new(), vanished: None })
+    }
+
+    fn open_group(&mut self, group: &EventGroup) -> Result<()> {
+        let first_group = self.groups.len();
+        let sites = self.sites(group)?;
+        let mut requests: Requests =
+            group.events.iter().map(|e| (self.row(e), Request::new(e.clone()))).collect();
+        for site in sites {
+            if self.open_at(site, &mut requests)? {
+                continue;
+            }
+            self.groups.truncate(first_group);
+            if group.weak {
+                let alone = |(_, request): &(usize, Request)| EventGroup::from(request.event.clone());
+                return requests.iter().map(alone).try_for_each(|group| self.open_group(&group));
+            }
+            requests.iter().for_each(|&(row, _)| self.rows[row].failure = Some(Reading::NeverScheduled));
+            break;
+        }
+        Ok(())
+    }
+
+    /// The row of the sum that `event` is a part of.
+    fn row(&mut self, event: &Event) -> usize {
+        let is_same = |row: &Row| (row.event.position, &row.event.family) == (event.position, &event.family);
+        self.rows.iter().rposition(is_same).unwrap_or_else(|| {
+            let is_confined = self.target.tasks != Tasks::All && !self.runs_on_every_cpu(event);
+            self.rows.push(Row { event: event.clone(), user_only: None, failure: None, is_confined });
+            self.rows.len() - 1
+        })
+    }
+
+    fn runs_on_every_cpu(&self, event: &Event) -> bool {
+        let is_part = |part: &Event| (part.position, &part.family) == (event.position, &event.family);
+        let homes: Vec<_> = self
+            .builder
+            .groups
+            .iter()
+            .filter(|group| group.events.iter().any(is_part))
+            .map(cpus_of)
+            .collect();
+        let chosen = |cpu| self.target.cpus.as_ref().is_none_or(|cpus| cpus.contains(&cpu));
+        match homes[..] {
+            [Cpus::Uncore(_), ..] => true,
+            [Cpus::Any] if self.target.cpus.is_none() => true,
+            _ => {
+                let online = self.builder.kernel.online_cpus();
+                online.into_iter().all(|cpu| chosen(cpu) && homes.iter().any(|home| home.contains(cpu)))
+            }
+        }
+    }
+
+    fn sites(&self, group: &EventGroup) -> Result<Vec<Site>> {
+        let home = cpus_of(group);
+        let is_uncore = matches!(home, Cpus::Uncore(_));
+        if let Some(stranger) = group.events.iter().find(|event| is_uncore && event.cpus != *home) {
+            return Err(Error::Invalid(format!("{} cannot share a group with uncore events", stranger.name)));
+        }
+        let follows_threads = self.target.tasks != Tasks::All && !is_uncore;
+        if follows_threads && self.target.cpus.is_none() {
+            return Ok(self.threads.iter().map(|&tid| Site { tid: Some(tid), cpu: None }).collect());
+        }
+        let cpus =
+            self.target.online_cpus(self.builder.kernel)?.into_iter().filter(|&cpu| home.contains(cpu));
+        let tids =
+            if follows_threads { self.threads.iter().copied().map(Some).collect() } else { vec![None] };
+        Ok(cpus.flat_map(|cpu| tids.iter().map(move |&tid| Site { tid, cpu: Some(cpu) })).collect())
+    }
+
+    /// Opens the group at one site, dropping the members that are refused. Returns whether the rest fit together.
+    fn open_at(&mut self, site: Site, requests: &mut Requests) -> Result<bool> {
+        let kernel = self.builder.kernel;
+        let scope = match (site.tid, &self.cgroup, site.cpu.unwrap_or(0)) {
+            (Some(tid), ..) => Scope::Thread { tid, cpu: site.cpu },
+            (None, Some(folder), cpu) => Scope::Cgroup { folder: folder.as_fd(), cpu },
+            (None, None, cpu) => Scope::Cpu(cpu),
+        };
+        let mut members: Vec<Member> = Vec::new();
+        while let Some((row, request)) = requests.get_mut(members.len()) {
+            let (leader, attr) = (members.first().map(|leader| &leader.event), &mut request.attr);
+            attr.read_format = READ_FORMAT;
+            // Only the leader is ever opened disabled: it holds the others back.
+            attr.flags.set(AttrFlags::DISABLED, leader.is_none());
+            attr.flags.set(AttrFlags::INHERIT, self.builder.inherit && site.tid.is_some());
+            let waits_for_exec = matches!(self.target.tasks, Tasks::Workload(_)) && site.tid.is_some();
+            attr.flags.set(AttrFlags::ENABLE_ON_EXEC, waits_for_exec && leader.is_none());
+            let refusal = match request.open(kernel, scope, leader) {
+                Ok(event) => {
+                    self.rows[*row].user_only.clone_from(&request.user_only);
+                    members.push(Member::new(*row, event, request.attr.sample_period != 0));
+                    continue;
+                }
+                Err(refusal) => refusal,
+            };
+            match refusal.cause {
+                Cause::NoSuchThread(_) => {
+                    self.vanished = Some(refusal);
+                    return Ok(true);
+                }
+                Cause::ForeignThread(_) | Cause::FileLimit(_) | Cause::NoSuchCpu(_) => {
+                    return Err(refusal.into());
+                }
+                _ if leader.is_some() && request.open(kernel, scope, None).is_ok() => return Ok(false),
+                cause => self.rows[*row].failure = Some(Reading::refused(cause)),
+            }
+            requests.remove(members.len());
+        }
+        if !members.is_empty() {
+            self.groups.push(Group { site, members, masks_members: false, may_have_stalled: false });
+        }
+        Ok(true)
+    }
+
+    fn finish(self) -> Result<Counters> {
+        let mut has_answer: Vec<_> = self.rows.iter().map(|row| row.failure.is_some()).collect();
+        self.groups.iter().flat_map(|group| &group.members).for_each(|member| has_answer[member.row] = true);
+        if let Some(row) = has_answer.iter().position(|&has| !has) {
+            let name = &self.rows[row].event.family;
+            let nowhere =
+                || Error::Invalid(format!("{name} cannot be counted on any of the chosen CPUs or threads"));
+            return Err(self.vanished.map_or_else(nowhere, Error::from));
+        }
+        if matches!(self.target.tasks, Tasks::Workload(_)) {
+            // Uncore events belong to no task, so no `exec` will start them.
+            for group in self.groups.iter().filter(|group| group.site.tid.is_none()) {
+                group.leader().control(Control::Enable).map_err(Error::io("start a counter"))?;
+            }
+        }
+        Ok(Counters { rows: self.rows.into(), groups: self.groups })
+    }
+}
+
+fn cpus_of(group: &EventGroup) -> &Cpus {
+    group.events.iter().map(|event| &event.cpus).find(|cpus| **cpus != Cpus::Any).unwrap_or(&Cpus::Any)
+}
