@@ -1,4 +1,5 @@
 //! The `perfscope` command, run as a user runs it.
 
 mod export;
+mod counting;
 mod stacks;
