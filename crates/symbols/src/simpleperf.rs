@@ -11,6 +11,7 @@ type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
 const MODULE: u64 = 1;
 const ELF: u64 = 2;
+const FILE_STARTS: [u64; 3] = [0, 0x40_0000, 0x804_8000];
 
 /// The symbols of each file that was sampled: by file offset in libraries, executables and dex files, by
 /// distance from the base in newer recordings' modules, and by address in anything else.
@@ -56,8 +57,9 @@ impl SimpleperfSymbols {
             let file = entry(rest.split(size as usize)?)?;
             let shift = match (file.kind, file.lowest_offset) {
                 (_, Some(offset)) => offset.wrapping_sub(file.lowest_address),
-                // Old recorders do not say where code that starts above zero is in its file.
-                (ELF, None) if file.lowest_address != 0 => continue,
+                // Old recorders give no offset, so it is known only at an address where linkers put a file's start.
+                (ELF, None) if FILE_STARTS.contains(&file.lowest_address) => file.lowest_address.wrapping_neg(),
+                (ELF, None) => continue,
                 _ => 0,
             };
             let mut table = TableBuilder::default();

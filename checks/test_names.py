@@ -1,0 +1,245 @@
+"""Names from each kind of debug file, runtime and namespace, in recordings by perf and by perfscope."""
+
+import os
+import resource
+import shutil
+import socket
+import subprocess
+import time
+import urllib.request
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+SOURCE = """#include <time.h>
+#include <unistd.h>
+volatile long sink;
+static inline __attribute__((always_inline)) void inner(long i) { sink += i * sink; }
+static inline __attribute__((always_inline)) void middle(void) { for (long i = 0; i < 200000; i++) inner(i); }
+static __attribute__((noinline)) void work(void) { middle(); }
+int main(void) { while (clock() < LIFE * CLOCKS_PER_SEC) work(); }
+"""
+INLINED = "work;middle;inner"
+
+
+def shell(script: str, folder: Path) -> str:
+    done = subprocess.run(["bash", "-euc", script], cwd=folder, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, f"{script}\n{done.stderr}"
+    return done.stdout
+
+
+def build(folder: Path, flags: str = "", function: str = "work", seconds: float = 0.1) -> None:
+    (folder / "app.c").write_text(SOURCE.replace("work", function))
+    shell(f"gcc -O2 -g -DLIFE={seconds} app.c -o app {flags}", folder)
+
+
+def build_id(folder: Path) -> str:
+    return shell("readelf -n app", folder).split("Build ID: ")[1].split()[0]
+
+
+@dataclass
+class Seen:
+    """A folded export."""
+
+    text: str
+    trust: str
+
+    def share(self, part: str) -> float:
+        weights = Counter({line.rsplit(" ", 1)[0]: int(line.rsplit(" ", 1)[1]) for line in self.text.splitlines()})
+        return sum(weight for stack, weight in weights.items() if part in stack) / weights.total()
+
+
+@dataclass
+class Bench:
+    perfscope: str
+    folder: Path
+
+    def record(self, command: str, flags: str = "") -> None:
+        shell(f"{self.perfscope} record -e cpu-clock:u {flags} -- {command}", self.folder)
+
+    def record_with_perf(self, command: str = "./app", flags: str = "-N -o perf.data") -> None:
+        shell(f"HOME=$PWD perf record --no-bpf-event -e cpu-clock:u {flags} -- {command}", self.folder)
+
+    def see(self, *flags: str, open_files: int = 12, **variables: str) -> Seen:
+        done = subprocess.run(
+            [self.perfscope, "export", "--format", "folded", "-o", "-", *flags],
+            cwd=self.folder,
+            env={"PATH": os.environ["PATH"], "HOME": str(self.folder), "RAYON_NUM_THREADS": "16", **variables},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files)),
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert done.returncode == 0, done.stderr
+        return Seen(done.stdout, done.stderr)
+
+
+@pytest.fixture
+def bench(perfscope: str, tmp_path: Path) -> Bench:
+    return Bench(perfscope, tmp_path)
+
+
+SEPARATE = "objcopy --only-keep-debug app app.debug; objcopy --strip-all --add-gnu-debuglink=app.debug app"
+
+
+@pytest.mark.parametrize(
+    ("flags", "afterwards"),
+    [
+        ("-fuse-ld=lld", ""),
+        ("-fuse-ld=mold", ""),
+        ("-static", ""),
+        ("", "objcopy --compress-debug-sections=zstd app"),
+        ("-gz", SEPARATE),
+        ("-gdwarf-4 -gsplit-dwarf", "dwp -e app; rm *.dwo"),
+        ("-gdwarf-5 -gsplit-dwarf", "llvm-dwp -e app -o app.dwp; rm *.dwo"),
+        ("", "cp app twin; dwz -m $PWD/common app twin; test -s common"),
+        ("", f"cp app twin; mkdir sub; dwz -r -m sub/common app twin; {SEPARATE}"),
+    ],
+)
+def test_inlines_come_from_every_kind_of_debug_information(bench: Bench, flags: str, afterwards: str) -> None:
+    build(bench.folder, flags)
+    shell(afterwards, bench.folder)
+    bench.record("./app", "--no-names")
+    seen = bench.see()
+    assert seen.share(INLINED) > 0.3, seen.text
+    assert "damaged" not in seen.trust
+
+
+def test_a_lost_dwz_file_costs_only_its_names(bench: Bench) -> None:
+    build(bench.folder)
+    shell("cp app twin; dwz -m $PWD/common app twin; rm common", bench.folder)
+    bench.record("./app", "--no-names")
+    seen = bench.see()
+    assert seen.share(";work") > 0.8 and "common is missing" in seen.trust
+
+
+def test_mini_debug_info_names_what_was_stripped(bench: Bench) -> None:
+    build(bench.folder)
+    shell(
+        """objcopy --only-keep-debug app mini; objcopy --strip-all --keep-symbol=work mini; xz mini
+        objcopy --strip-all --add-section .gnu_debugdata=mini.xz app""",
+        bench.folder,
+    )
+    bench.record_with_perf()
+    assert bench.see().share(";work") > 0.8
+
+
+@pytest.fixture
+def server(bench: Bench) -> Iterator[str]:
+    """A debuginfod on loopback that has the unstripped `app`."""
+    build(bench.folder)
+    shell("mkdir served; cp app served; strip app", bench.folder)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = ["debuginfod", "-d", ":memory:", "-p", str(port), "-F", "served"]
+    url, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with subprocess.Popen(command, cwd=bench.folder, env={"PATH": os.environ["PATH"]}) as process:
+        try:
+            for _ in range(600):
+                try:
+                    direct.open(f"{url}/buildid/{build_id(bench.folder)}/debuginfo").close()
+                    break
+                except OSError:
+                    time.sleep(0.1)
+            yield url
+        finally:
+            process.kill()
+
+
+def test_debuginfod_is_asked_only_when_the_variable_says(bench: Bench, server: str) -> None:
+    bench.record("./app")
+    assert bench.see().share("work") == 0 and "is stripped" in bench.see().trust
+    assert "could not be downloaded" in bench.see(DEBUGINFOD_URLS=server, PATH="/nonexistent").trust
+    seen = bench.see(DEBUGINFOD_URLS=server)
+    assert seen.share(INLINED) > 0.3 and "could not be downloaded" not in seen.trust
+    (bench.folder / "app").unlink()
+    assert bench.see(DEBUGINFOD_URLS=server).share(INLINED) > 0.3
+
+
+@pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
+def test_a_rebuilt_binary_keeps_its_old_names_or_has_none(bench: Bench, flags: str) -> None:
+    build(bench.folder, flags)
+    bench.record("./app", "-o ours.data")
+    bench.record_with_perf(flags="-N -o plain.data")
+    before = bench.see("-i", "ours.data")
+    assert before.share(INLINED) > 0.3 and bench.see("-i", "plain.data").share(INLINED) > 0.3
+    build(bench.folder, flags, function="play")
+    assert bench.see("-i", "ours.data") == before
+    plain = bench.see("-i", "plain.data")
+    assert plain.share("play") == plain.share("work") == 0 and "changed since recording" in plain.trust
+
+
+def test_perfs_cache_keeps_the_old_binary(bench: Bench) -> None:
+    build(bench.folder)
+    bench.record_with_perf(flags="-o perf.data")
+    build(bench.folder, function="play")
+    assert bench.see().share(INLINED) > 0.3
+
+
+@pytest.mark.parametrize("flags", ["-g", "--call-graph auto", "-z", "-o - >perf.data"])
+def test_a_recording_is_the_same_on_a_machine_without_its_binaries(bench: Bench, flags: str) -> None:
+    build(bench.folder, "-fno-omit-frame-pointer")
+    bench.record("./app", flags)
+    shell("mkdir empty; perf report --stats", bench.folder)
+    assert bench.see().share(INLINED) > 0.3
+    here = bench.see().text
+    (bench.folder / "app").unlink()
+    assert bench.see("--symfs", "empty").text == here
+
+
+def test_a_program_that_deletes_itself_is_named(bench: Bench) -> None:
+    build(bench.folder, seconds=0.6)
+    bench.record("sh -c './app & sleep 0.05; until [ /proc/$!/exe -ef app ]; do :; done; rm app; wait'")
+    assert bench.see().share(INLINED) > 0.3
+
+
+CONTAINER = "unshare --map-root-user --mount --pid --fork sh -c 'mount -t tmpfs none {0}; {1}'"
+
+
+def test_a_container_that_has_gone_is_named(bench: Bench) -> None:
+    build(bench.folder, seconds=1)
+    shell(f"{SEPARATE}; mkdir inside; cp /bin/true inside/app", bench.folder)
+    bench.record(CONTAINER.format("inside", "mv app app.debug inside; inside/app"))
+    assert bench.see().share(INLINED) > 0.3
+
+
+SCRIPT = "function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2) }\nfibonacci(38)"
+
+
+@pytest.mark.parametrize("flag", ["--perf-prof", "--perf-basic-prof"])
+def test_node_in_a_container_is_named_with_no_further_step(bench: Bench, flag: str) -> None:
+    (bench.folder / "app.js").write_text(SCRIPT)
+    bench.record(CONTAINER.format("/tmp", f"cp app.js /tmp; cd /tmp; node {flag} app.js; sleep 0.3"))
+    assert bench.see().share("fibonacci") > 0.4
+
+
+def test_perfs_recording_of_node_needs_no_inject(bench: Bench) -> None:
+    (bench.folder / "app.js").write_text(SCRIPT)
+    bench.record_with_perf("node --perf-prof app.js")
+    assert bench.see().share("fibonacci") > 0.4
+    shell("rm jit-*.dump", bench.folder)
+    assert "--perf-prof" in bench.see().trust
+
+
+def test_java_is_named_from_its_map(bench: Bench) -> None:
+    (bench.folder / "App.java").write_text(
+        """class App {
+            static long fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
+            public static void main(String[] arguments) { System.out.println(fibonacci(40)); }
+        }"""
+    )
+    shell("javac App.java", bench.folder)
+    java = f"{shutil.which('java')} -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit App"
+    bench.record(CONTAINER.format("/tmp", f"cp App.class /tmp; cd /tmp; {java}; sleep 0.3"))
+    assert bench.see().share("long App.fibonacci(int)") > 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("perf_with_symbols.data", ";main"), ("perf_with_interpreter_frames.data", "android.os.Looper.loop")],
+)
+def test_simpleperfs_own_symbols_are_used(bench: Bench, shared: Path, name: str, function: str) -> None:
+    assert bench.see("-f", "-i", str(shared / "corpus/simpleperf" / name)).share(function) > 0
