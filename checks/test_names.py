@@ -1,6 +1,7 @@
 """Names from each kind of debug file, runtime and namespace, in recordings by perf and by perfscope."""
 
 import os
+import re
 import resource
 import shutil
 import socket
@@ -243,3 +244,33 @@ def test_java_is_named_from_its_map(bench: Bench) -> None:
 )
 def test_simpleperfs_own_symbols_are_used(bench: Bench, shared: Path, name: str, function: str) -> None:
     assert bench.see("-f", "-i", str(shared / "corpus/simpleperf" / name)).share(function) > 0
+
+
+def locations(tool: str, folder: Path) -> list[tuple[str, str]]:
+    """The sampled address and the symbol of each sample."""
+    lines = shell(f"HOME=$PWD {tool} script -i perf.data -F ip,sym", folder).splitlines()
+    return [(address, name) for address, name in (line.strip().split(" ", 1) for line in lines)]
+
+
+@pytest.mark.parametrize("compiler", ["g++", "g++ -fuse-ld=lld -fcf-protection", "g++ -static"])
+def test_symbols_of_cpp_libc_and_the_kernel_are_perfs(bench: Bench, perf_newest: str, compiler: str) -> None:
+    shell(f"{compiler} -O2 {Path(__file__).with_name('workloads')}/streams.cpp -o app", bench.folder)
+    shell("perf record -N --no-bpf-event -e cpu-clock -F 10000 -o perf.data ./app", bench.folder)
+    ours, stable, newest = (locations(tool, bench.folder) for tool in [bench.perfscope, "perf", perf_newest])
+    assert len({name for _, name in ours}) > 30 and not any("_Z" in name for _, name in ours)
+    # perf 6.1 misplaces stubs and gives them to `_init`; Debian's newest perf prints C++ parameters.
+    wrong = {
+        (our, old[1], new[1])
+        for our, old, new in zip(ours, stable, newest, strict=True)
+        if our not in (old, new) and not our[1].endswith(("@plt", ".plt"))
+    }
+    assert not wrong
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "gcc -fuse-ld=lld", "gcc -fuse-ld=mold", "gcc -Wl,-z,ibtplt"])
+def test_a_stub_is_named_for_its_target_with_any_linker(bench: Bench, compiler: str) -> None:
+    (bench.folder / "app.c").write_text("#include <unistd.h>\nint main(void) { getpid(); getuid(); getgid(); }")
+    code = shell(f"{compiler} -no-pie app.c -o app; objdump --disassemble=main app", bench.folder)
+    breakpoints = ",".join(f"mem:0x{stub}:x" for stub in re.findall(r"call +([0-9a-f]+)", code))
+    shell(f"{bench.perfscope} record -c 1 -e {breakpoints} ./app", bench.folder)
+    assert [name for _, name in locations(bench.perfscope, bench.folder)] == ["getpid@plt", "getuid@plt", "getgid@plt"]

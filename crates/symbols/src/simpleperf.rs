@@ -58,7 +58,9 @@ impl SimpleperfSymbols {
             let shift = match (file.kind, file.lowest_offset) {
                 (_, Some(offset)) => offset.wrapping_sub(file.lowest_address),
                 // Old recorders give no offset, so it is known only at an address where linkers put a file's start.
-                (ELF, None) if FILE_STARTS.contains(&file.lowest_address) => file.lowest_address.wrapping_neg(),
+                (ELF, None) if FILE_STARTS.contains(&file.lowest_address) => {
+                    file.lowest_address.wrapping_neg()
+                }
                 (ELF, None) => continue,
                 _ => 0,
             };

@@ -4,18 +4,24 @@ mod cpp;
 
 use std::borrow::Cow;
 
-/// Demangles a Rust or C++ name, leaving out parameters and hashes as perf does. A suffix such as `@plt`
-/// is kept, and any other name is returned as it is.
+/// Demangles a Rust or C++ name, leaving out parameters and hashes as perf does. A prefix such as
+/// `__wrap_` and a suffix such as `@plt` are kept, and any other name is returned as it is.
 ///
 /// ```
 /// assert_eq!(perfscope_symbols::demangle("_ZN3foo3barEi@plt"), "foo::bar@plt");
 /// ```
 pub fn demangle(raw: &str) -> Cow<'_, str> {
-    if !raw.starts_with("_Z") && !raw.starts_with("_R") {
-        return raw.into();
-    }
-    let (name, suffix) = raw.split_at(raw.find('@').unwrap_or(raw.len()));
-    rust(name).or_else(|| cpp::demangle(name)).map_or(raw.into(), |name| (name + suffix).into())
+    let start = match raw.as_bytes() {
+        [b'_', b'Z' | b'R', ..] => Some(0),
+        [b'_', ..] => raw.find("__Z").map(|at| at + 1),
+        _ => None,
+    };
+    let Some(start) = start else { return raw.into() };
+    let (prefix, rest) = raw.split_at(start);
+    let (name, suffix) = rest.split_at(rest.find('@').unwrap_or(rest.len()));
+    rust(name)
+        .or_else(|| cpp::demangle(name))
+        .map_or(raw.into(), |name| [prefix, &name, suffix].concat().into())
 }
 
 /// Rust's legacy names are valid C++ names too, and only the hash at their end tells them apart.

@@ -57,7 +57,8 @@ impl Sections {
     ) -> Result<Option<Dwarf<Reader<'a>>>> {
         let load = || {
             let file = (self.open_split)(SplitFile::Package)?;
-            DwarfPackageSections::load(|id| section(&file, id, id.dwo_name())).ok()
+            // The package's index points into all of its sections, used or not.
+            DwarfPackageSections::load(|id| file.section_data(id.dwo_name().unwrap_or(id.name()))).ok()
         };
         let Some(package) = self.package.get_or_init(load) else { return Ok(None) };
         let package =

@@ -38,6 +38,11 @@ fn a_signature_that_cannot_be_parsed_does_not_cost_the_name() {
 }
 
 #[test]
+fn a_prefix_that_a_tool_added_is_kept() {
+    assert_eq!(demangle("_GLOBAL__sub_I__ZN1A1fEv"), "_GLOBAL__sub_I_A::f");
+}
+
+#[test]
 fn other_names_are_left_alone() {
     for raw in ["main", "_Z", "_R", "_ZN", "_Run", "i", "_Z999999999999999999999a", "JS:*fib é"] {
         assert_eq!(demangle(raw), raw);
