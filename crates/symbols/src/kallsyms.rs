@@ -58,7 +58,7 @@ impl Kallsyms {
         &self.kernel
     }
 
-    /// The symbols of a module, named without brackets.
+    /// The functions of a module, named without brackets.
     pub fn module(&self, name: &str) -> Option<&SymbolTable> {
         self.modules.get(name.as_bytes())
     }
@@ -90,6 +90,8 @@ impl Parser {
         self.real += 1;
         match rest.strip_suffix(b"]").zip(memchr::memchr(b'[', rest)) {
             None => self.kernel.push(rest.trim_ascii_end(), address, 0),
+            // A module's data may lie anywhere, and its code alone tells where it was loaded.
+            Some(_) if matches!(kind, b'd' | b'b') => {}
             Some((rest, bracket)) => {
                 let table = self.modules.entry(rest[bracket + 1..].to_vec()).or_default();
                 table.push(rest[..bracket].trim_ascii_end(), address, 0);

@@ -20,23 +20,33 @@ pub(super) fn fetch(context: &Context, artifact: Artifact, build_id: &[u8]) -> i
     if !is_asked || context.options.offline || build_id.is_empty() {
         return Ok(None);
     }
-    let mut client = Command::new("debuginfod-find");
-    client.arg(match artifact {
-        Artifact::Executable => "executable",
-        Artifact::DebugInfo => "debuginfo",
+    let path = one_at_a_time(|| match context.download_failure.get() {
+        Some(failure) => Err(failure),
+        None => {
+            download(artifact, build_id).map_err(|failure| context.download_failure.get_or_init(|| failure))
+        }
     });
-    // Its messages tell a missing file from a failure, so they must not be translated.
-    client.arg(hex(build_id)).env("LC_ALL", "C").stdin(Stdio::inherit());
-    let output = one_at_a_time(|| client.output())
-        .map_err(|error| io::Error::other(format!("cannot run debuginfod-find: {error}")))?;
-    if !output.status.success() {
-        let message = String::from_utf8_lossy(&output.stderr);
-        let message = message.lines().last().unwrap_or_default();
-        return if message.contains("No such file") { Ok(None) } else { Err(io::Error::other(message)) };
-    }
-    let file = ElfFile::open(&PathBuf::from(String::from_utf8_lossy(&output.stdout).trim_end()))?;
+    let Some(path) = path.map_err(|failure| io::Error::other(failure.as_str()))? else { return Ok(None) };
+    let file = ElfFile::open(&path)?;
     if !same_build(build_id, file.elf.build_id()) {
         return Err(io::Error::other("the server sent another build"));
     }
     Ok(Some(file))
+}
+
+fn download(artifact: Artifact, build_id: &[u8]) -> Result<Option<PathBuf>, String> {
+    let artifact = match artifact {
+        Artifact::Executable => "executable",
+        Artifact::DebugInfo => "debuginfo",
+    };
+    let mut client = Command::new("debuginfod-find");
+    // Its messages tell a missing file from a failure, so they must not be translated.
+    client.args([artifact, &hex(build_id)]).env("LC_ALL", "C").stdin(Stdio::inherit());
+    let output = client.output().map_err(|error| format!("cannot run debuginfod-find: {error}"))?;
+    let last_line = |text| String::from_utf8_lossy(text).lines().last().unwrap_or_default().to_owned();
+    match last_line(&output.stderr) {
+        _ if output.status.success() => Ok(Some(last_line(&output.stdout).into())),
+        message if message.contains("No such file") => Ok(None),
+        message => Err(message),
+    }
 }

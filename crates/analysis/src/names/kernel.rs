@@ -115,8 +115,9 @@ pub(super) fn module_symbols(
     if loaded.is_some_and(|loaded| !same_build(&key.build_id, &loaded)) {
         return Err(Problem::changed(&key.path, "another build id"));
     }
-    let is_in_place =
-        |table: &SymbolTable| table.iter().any(|symbol| symbol.start.wrapping_sub(base) < MODULE_SLACK);
+    let is_in_place = |table: &SymbolTable| {
+        table.iter().next().is_some_and(|symbol| symbol.start.wrapping_sub(base) < MODULE_SLACK)
+    };
     if !list.module(&name).is_some_and(is_in_place) {
         return Err(Problem::other_boot(format!("module {name} is no longer where it was recorded")));
     }

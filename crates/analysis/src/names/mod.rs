@@ -29,7 +29,7 @@ pub use problem::Problem;
 use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use perfscope_format::{Feature, Metadata};
@@ -77,6 +77,8 @@ struct Context {
     simpleperf: SimpleperfSymbols,
     kernel: Arc<KernelLists>,
     processes: Arc<Processes>,
+    /// Why a download failed. No other is tried, since each might wait as long.
+    download_failure: OnceLock<String>,
 }
 
 impl Context {
@@ -138,6 +140,7 @@ impl Names {
             simpleperf: SimpleperfSymbols::parse(feature(128), feature(132)),
             kernel,
             processes,
+            download_failure: OnceLock::new(),
             options,
         };
         Self { context: Arc::new(context), binaries: Mutex::default() }

@@ -216,7 +216,8 @@ impl EmbeddedBinary {
             });
             number = if frame.caller < number { frame.caller } else { 0 };
         }
-        (!source.is_empty()).then_some(source)
+        // Only if the recorder had no debug information is it worth looking for some now.
+        (!self.frames.is_empty()).then_some(source)
     }
 
     fn place(&self, key: &BinaryKey, offset: u64) -> Option<&Place> {

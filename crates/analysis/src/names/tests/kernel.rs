@@ -9,7 +9,13 @@ const BUILD: [u8; 20] = [0xab; 20];
 
 fn list(base: u64) -> String {
     let line = |distance, name| format!("{:016x} T {name}\n", if base == 0 { 0 } else { base + distance });
-    [line(0, "_text"), line(0x100, "schedule"), line(MODULE - BASE, "probe\t[nf_nat]")].concat()
+    [
+        line(0, "_text"),
+        line(0x100, "schedule"),
+        line(MODULE - BASE, "probe\t[nf_nat]"),
+        line(MODULE - BASE + 0x1010, "later\t[nf_nat]"),
+    ]
+    .concat()
 }
 
 /// A machine whose kernel is the build `BUILD`, and shows `kallsyms`.
