@@ -67,7 +67,9 @@ pub mod snapshot;
 mod target;
 mod workload;
 
-pub use catalogue::{Catalogue, Cpus, Entry, Event, EventGroup, FunctionMiss, ParseError, Pmu, Source};
+pub use catalogue::{
+    Catalogue, Cpus, Entry, Event, EventGroup, FunctionMiss, ParseError, Pmu, Source, nearest,
+};
 pub use count::{
     Builder, Counters, Gaps, Measurement, Reading, Readings, Running, Sampler,
     throttling_corrupts_disabled_members,

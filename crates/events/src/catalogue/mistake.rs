@@ -31,7 +31,8 @@ impl ParseError {
 }
 
 /// Up to three of `known` that are a few slips away from `written`, or that contain it.
-pub(crate) fn nearest(written: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
+#[doc(hidden)]
+pub fn nearest(written: &str, known: impl IntoIterator<Item = String>) -> Vec<String> {
     let written: String = written.to_lowercase().chars().take(200).collect();
     let allowed = (written.len() / 3).clamp(1, 4);
     let distance = |name: &str| {

@@ -23,7 +23,7 @@ use std::sync::OnceLock;
 
 pub use event::{Cpus, Event, EventGroup};
 pub use listing::{Entry, Source};
-pub use mistake::ParseError;
+pub use mistake::{ParseError, nearest};
 pub use pmu::Pmu;
 pub use probe::FunctionMiss;
 

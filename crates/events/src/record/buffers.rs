@@ -70,10 +70,8 @@ pub(crate) fn map(
         shrink(asked, &name, |pages| map_all(pages, 2).or_else(|_| map_all(pages, 16)))?;
     let mut said = Vec::new();
     let mut note = |what, asked: usize, got: usize, errno| match errno {
-        Some(libc::EPERM) => {
-            said.push(remarks::shrunken_ring(what, asked * page_size(), got * page_size(), cpus))
-        }
-        Some(_) => said.push(remarks::fragmented_ring(asked * page_size(), got * page_size())),
+        Some(libc::EPERM) => said.push(remarks::shrunken_ring(what, asked * page_size(), got * page_size())),
+        Some(_) => said.push(remarks::unallocated_ring(what, asked * page_size(), got * page_size())),
         None => {}
     };
     note("ring", asked, got, errno.filter(|_| settings.ring_pages.is_some()));

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
-use perfscope_format::{Codec, Metadata, Notes, Remark};
+use perfscope_format::{AttrFlags, Codec, Event, Metadata, Notes, Remark};
 
 use super::drain::{CpuTime, Drain, Losses, Rings, trigger};
 use super::file::{Files, Template};
@@ -42,6 +42,8 @@ pub struct Summary {
     pub samples: u64,
     /// The samples that were taken but are not in them.
     pub lost: u64,
+    /// The times that a hardware trace stopped because its ring was full.
+    pub trace_gaps: u64,
     /// What the last file notes for its readers.
     pub remarks: Vec<Remark>,
     /// How the workload ended, if it did so by itself.
@@ -77,6 +79,11 @@ impl Recorder {
     /// A handle that stops and steers the recording.
     pub fn remote(&self) -> Remote {
         self.remote.clone()
+    }
+
+    /// The events as they were opened.
+    pub fn events(&self) -> &[Event] {
+        &self.metadata.events
     }
 
     /// Where the events differ from what was asked.
@@ -146,7 +153,12 @@ impl Recorder {
                 set_priority(settings.realtime_priority).and_then(|()| drain.run(workload.as_deref()));
             let ended = end(drain, workload);
             let summary = writer.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-            drained.and(ended).map(|(outcome, lost)| Summary { outcome, lost, ..summary })
+            drained.and(ended).map(|(outcome, losses)| Summary {
+                outcome,
+                lost: losses.samples,
+                trace_gaps: losses.trace_gaps,
+                ..summary
+            })
         })
     }
 
@@ -161,6 +173,9 @@ impl Recorder {
         }
         if plan.sees_kernel() && !preamble::add_kernel_maps(*kernel, &mut fixed) {
             plan.remarks.push(remarks::hidden_kernel());
+        }
+        if plan.tracking().contains(AttrFlags::CGROUP) {
+            preamble::add_cgroups(&mut fixed);
         }
         match preamble::add_tasks(*kernel, target, plan.tracking(), &mut existing) {
             0 => {}
@@ -207,8 +222,8 @@ fn start(drain: &mut Drain<'_>, workload: Option<&mut Workload>) -> Result<()> {
     Ok(())
 }
 
-/// Ends the events, the workload and the last file. Returns the workload's own outcome, and the lost samples.
-fn end(mut drain: Drain<'_>, workload: Option<&mut Workload>) -> Result<(Option<Outcome>, u64)> {
+/// Ends the events, the workload and the last file. Returns the workload's own outcome, and what was lost.
+fn end(mut drain: Drain<'_>, workload: Option<&mut Workload>) -> Result<(Option<Outcome>, Losses)> {
     let stopped = drain.stop();
     let (mut own, mut terminated) = (Ok(None), Ok(None));
     if let Some(workload) = workload {
@@ -221,7 +236,7 @@ fn end(mut drain: Drain<'_>, workload: Option<&mut Workload>) -> Result<(Option<
         notes.remarks.extend(remarks::failed_workload(outcome.status));
     }
     drain.end_file(terminated.as_ref().ok().copied().flatten(), notes, true);
-    stopped.and(terminated).and(own).map(|outcome| (outcome, drain.losses.total()))
+    stopped.and(terminated).and(own).map(|outcome| (outcome, drain.losses))
 }
 
 /// Sets the calling thread's real-time priority; 0 makes it an ordinary thread.

@@ -9,108 +9,114 @@ use perfscope_format::{Attr, AttrFlags};
 
 use crate::Cause;
 
-fn remark(kind: &str, message: String, remedy: impl Into<String>) -> Remark {
-    Remark { kind: kind.into(), share: None, message, remedy: remedy.into() }
+fn remark(kind: &str, message: impl Into<String>, remedy: impl Into<String>) -> Remark {
+    Remark { kind: kind.into(), share: None, message: message.into(), remedy: remedy.into() }
 }
 
 pub(crate) fn substituted(name: &str, attr: &Attr, cause: &Cause) -> Remark {
     let period = if attr.flags.contains(AttrFlags::FREQ) { "" } else { ", with the period in nanoseconds" };
-    let message = format!("cpu-clock was sampled in place of {name}{period}: {cause}");
-    remark("substituted_event", message, "for cycles, record on a machine that exposes its PMU")
+    let message = format!("Sampled cpu-clock in place of {name}{period}: {cause}.");
+    remark(
+        "substituted_event",
+        message,
+        "For cycles, record where there is a PMU. Otherwise pass -e cpu-clock.",
+    )
 }
 
 pub(crate) fn lowered_frequency(name: &str, asked: u64, limit: u64) -> Remark {
-    let message = format!("{name} was sampled at the kernel's limit of {limit} Hz, not at {asked} Hz");
-    remark("lowered_frequency", message, format!("sudo sysctl kernel.perf_event_max_sample_rate={asked}"))
+    let message = format!("Sampled {name} at the kernel's limit of {limit} Hz, not at {asked} Hz.");
+    remark(
+        "lowered_frequency",
+        message,
+        format!("Run `sudo sysctl kernel.perf_event_max_sample_rate={asked}`."),
+    )
 }
 
 pub(crate) fn split_group(name: &str) -> Remark {
-    let message = format!("{name} did not fit in its weak group, so it was scheduled apart");
-    remark("split_group", message, "put fewer events in the group")
+    let message = format!("The event {name} did not fit in its weak group, so it was scheduled apart.");
+    remark("split_group", message, "Put fewer events in the group.")
 }
 
 pub(crate) fn reads_not_inherited(name: &str) -> Remark {
-    let message = format!("{name} misses new threads and children: this kernel cannot follow them with :S");
-    remark("not_inherited", message, "use Linux 6.12 or later, -a, or -p once the threads exist")
+    let message =
+        format!("The event {name} misses new threads and children: this kernel cannot follow them with :S.");
+    remark("not_inherited", message, "Use Linux 6.12 or later, -a, or -p once the threads exist.")
 }
 
-pub(crate) fn shrunken_ring(what: &str, asked: usize, got: usize, cpus: usize) -> Remark {
+pub(crate) fn shrunken_ring(what: &str, asked: usize, got: usize) -> Remark {
     let (asked, got) = (asked / 1024, got / 1024);
     let message =
-        format!("each {what} has {got} KiB, not {asked} KiB, because of the limit on locked memory");
-    let limit = format!(
-        "sudo sysctl kernel.perf_event_mlock_kb={}, or ulimit -l {}",
-        asked + 1024,
-        (asked + 1024) * cpus
-    );
-    remark("shrunken_ring", message, limit)
+        format!("Each {what} has {got} KiB, not {asked} KiB, because of the limit on locked memory.");
+    let remedy = format!("Run `sudo sysctl kernel.perf_event_mlock_kb={}`.", asked + 2048);
+    remark("shrunken_ring", message, remedy)
 }
 
-pub(crate) fn fragmented_ring(asked: usize, got: usize) -> Remark {
+pub(crate) fn unallocated_ring(what: &str, asked: usize, got: usize) -> Remark {
     let (asked, got) = (asked / 1024, got / 1024);
     let message =
-        format!("each ring has {got} KiB, not {asked} KiB, because the kernel could not allocate more");
-    remark("shrunken_ring", message, "ask for less with -m")
+        format!("Each {what} has {got} KiB, not {asked} KiB, because the kernel could not allocate more.");
+    remark("shrunken_ring", message, "Ask for less with -m.")
 }
 
 /// Takes the CPU time in user space and in the kernel, both zero where they are not known.
 pub(crate) fn unseen_kernel(user: Duration, system: Duration) -> Remark {
     let share = Some(system.div_duration_f64(user + system)).filter(|share| share.is_finite());
-    let message = match share {
-        Some(share) => {
-            format!("{:.1}% of the CPU time was in the kernel, which this user may not sample", share * 100.0)
-        }
-        None => "time in the kernel is missing, because this user may not sample it".into(),
-    };
-    Remark { share, ..remark("unseen_kernel", message, "sudo sysctl kernel.perf_event_paranoid=1") }
+    let time = share.map_or("Time".into(), |share| format!("The {:.1}% of CPU time that was", share * 100.0));
+    let message = format!("{time} spent in the kernel is missing, because this user may not sample it.");
+    Remark { share, ..remark("unseen_kernel", message, "Run `sudo sysctl kernel.perf_event_paranoid=1`.") }
 }
 
 pub(crate) fn hidden_kernel() -> Remark {
-    let message = "kernel functions have no names, because /proc/kallsyms hides their addresses".into();
-    remark("hidden_kernel", message, "sudo sysctl kernel.kptr_restrict=0")
+    let message = "Kernel functions have no names, because /proc/kallsyms hides their addresses.";
+    remark("hidden_kernel", message, "Run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`.")
 }
 
 pub(crate) fn unreadable_maps(processes: usize) -> Remark {
     let message =
-        format!("{processes} running processes have no names, because their /proc/PID/maps is private");
-    remark("unreadable_maps", message, "record with sudo")
+        format!("The code of {processes} processes has no names, because their mappings are private.");
+    remark("unreadable_maps", message, "Record with sudo.")
 }
 
 pub(crate) fn lost_side_band(records: u64) -> Remark {
     let message =
-        format!("{records} records of mappings and threads were lost, so some names may be missing or wrong");
-    remark("lost_mappings", message, "give the recorder priority with -r 1, or larger rings with -m")
+        format!("{records} records of mappings and threads were lost, so names may be missing or wrong.");
+    remark("lost_mappings", message, "Give the recorder priority with -r 1, or larger rings with -m.")
 }
 
 pub(crate) fn shed(samples: u64) -> Remark {
-    let message = format!("{samples} of the lost samples were dropped because the output could not keep up");
-    remark("shed_samples", message, "write to a faster disk or reader, or lower -F")
+    let message = format!("{samples} of the lost samples were dropped because the output could not keep up.");
+    remark("shed_samples", message, "Write to a faster disk or reader, or lower -F.")
 }
 
 pub(crate) fn detached() -> Remark {
     let message =
-        "the kernel stopped the recording when the command ran a set-user-ID or unreadable program".into();
-    remark("detached", message, "put sudo before perfscope rather than in the command")
+        "The kernel stopped the recording when the command ran a set-user-ID or unreadable program.";
+    remark("detached", message, "Put sudo before perfscope rather than in the command.")
 }
 
+/// Ctrl-C is the user's doing, and no failure.
 pub(crate) fn failed_workload(status: ExitStatus) -> Option<Remark> {
     let message = match (status.code(), status.signal()) {
         (Some(0), _) | (_, Some(libc::SIGINT)) => return None,
-        (Some(code), _) => format!("the workload exited with status {code}"),
-        _ => format!("the workload was killed by {}", status.to_string().replacen(':', "", 1)),
+        (Some(code), _) => format!("The workload exited with status {code}."),
+        _ => format!("The workload was killed by {}.", status.to_string().replacen(':', "", 1)),
     };
     Some(remark(
         "workload_failed",
         message,
-        "the recording is complete; check that this run is the one you meant",
+        "The recording is complete; check that this run is the one you meant.",
     ))
 }
 
 pub(crate) fn size_limit(bytes: u64) -> Remark {
-    remark("size_limit", format!("recording stopped at the size limit of {bytes} bytes"), "raise --max-size")
+    remark(
+        "size_limit",
+        format!("Recording stopped at the size limit of {bytes} bytes."),
+        "Raise --max-size.",
+    )
 }
 
 pub(crate) fn no_snapshot() -> Remark {
-    let message = "the recording holds no trace, because no snapshot was taken".into();
-    remark("no_snapshot", message, "send SIGUSR2 to the recorder, or use --snapshot=e")
+    let message = "The recording holds no trace, because no snapshot was taken.";
+    remark("no_snapshot", message, "Send SIGUSR2 to the recorder, or use --snapshot=e.")
 }

@@ -18,6 +18,8 @@ mod version;
 
 use std::process::ExitCode;
 
+pub(crate) use record::spelling::with_equals;
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     Doctor(doctor::Args),

@@ -2,4 +2,5 @@
 
 mod export;
 mod counting;
+mod record;
 mod stacks;

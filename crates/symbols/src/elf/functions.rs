@@ -16,6 +16,8 @@ pub struct Function {
     pub name: String,
     /// The virtual address.
     pub address: u64,
+    /// The length of its code, or 0 if the table does not say.
+    pub size: u64,
     /// The code at `address` only chooses an implementation, once, when the file is loaded.
     pub is_indirect: bool,
 }
@@ -44,8 +46,8 @@ fn defined<S: Sym<Endian = Endianness>>(endian: Endianness, table: &[u8], names:
         let is_defined = (is_indirect || symbol.st_type() == elf::STT_FUNC) && !symbol.is_undefined(endian);
         let name =
             names.get(symbol.st_name(endian) as usize..).filter(|_| is_defined)?.split(|&b| b == 0).next()?;
-        let address = symbol.st_value(endian).into();
-        Some(Function { name: String::from_utf8_lossy(name).into_owned(), address, is_indirect })
+        let (address, size) = (symbol.st_value(endian).into(), symbol.st_size(endian).into());
+        Some(Function { name: String::from_utf8_lossy(name).into_owned(), address, size, is_indirect })
     };
     symbols.map_or(&[][..], |(symbols, _)| symbols).iter().filter_map(function).collect()
 }

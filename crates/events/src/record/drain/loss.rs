@@ -23,7 +23,8 @@ pub(crate) struct Losses {
     /// The same for the side-band rings, in this file.
     reported_side_band: u64,
     /// Samples that were lost or shed, over all files.
-    total: u64,
+    pub samples: u64,
+    pub trace_gaps: u64,
 }
 
 impl Losses {
@@ -35,30 +36,32 @@ impl Losses {
             shed: vec![0; metadata.events.len()],
             reported: 0,
             reported_side_band: 0,
-            total: 0,
+            samples: 0,
+            trace_gaps: 0,
         }
-    }
-
-    pub(crate) fn total(&self) -> u64 {
-        self.total
     }
 
     /// Notes the kernel's reports in freshly drained records.
     pub(crate) fn observe(&mut self, side_band: &[u8], samples: &[u8]) {
-        let sum = |records| -> u64 {
-            let reports = Records::new(records, Endian::NATIVE).filter(|raw| raw.kind == RecordType::LOST);
-            reports
-                .map(
-                    |raw| {
-                        if let Ok(Record::Lost(report)) = self.codec.decode(&raw) { report.lost } else { 0 }
-                    },
-                )
-                .sum()
-        };
-        let (side_band, samples) = (sum(side_band), sum(samples));
-        self.reported_side_band += side_band;
-        self.reported += samples;
-        self.total += samples;
+        self.reported_side_band += self.reports_in(side_band);
+        let lost = self.reports_in(samples);
+        self.reported += lost;
+        self.samples += lost;
+    }
+
+    fn reports_in(&mut self, records: &[u8]) -> u64 {
+        const TRUNCATED: u64 = 1;
+        let mut lost = 0;
+        for raw in Records::new(records, Endian::NATIVE)
+            .filter(|raw| matches!(raw.kind, RecordType::LOST | RecordType::AUX))
+        {
+            match self.codec.decode(&raw) {
+                Ok(Record::Lost(report)) => lost += report.lost,
+                Ok(Record::Aux(aux)) => self.trace_gaps += aux.flags & TRUNCATED,
+                _ => {}
+            }
+        }
+        lost
     }
 
     /// Puts a LOST record in place of each event's samples, and keeps everything else.
@@ -76,7 +79,7 @@ impl Losses {
             let _ =
                 self.codec.encode(&Record::Lost(Lost { id: self.ids[at.event], lost }), 0, &at, &mut kept);
             self.shed[at.event] += lost;
-            self.total += lost;
+            self.samples += lost;
         }
         kept
     }
@@ -105,7 +108,7 @@ impl Losses {
         if is_last && unreported > 0 {
             let event = (0..self.ids.len()).max_by_key(|&event| in_file[event]).unwrap_or(0);
             add(Record::Lost(Lost { id: self.ids[event], lost: unreported }), event);
-            self.total += unreported;
+            self.samples += unreported;
         }
         // Without the kernel's part, a total would understate what the LOST records say.
         if plan.events[0].attr.read_format.contains(ReadFormat::LOST) {

@@ -56,3 +56,38 @@ fn address_of(kernel: KernelRef, pid: u32, path: &Path, offset: u64) -> Option<u
         (is_code && mmap.path.0 == path.as_os_str().as_bytes()).then_some(mmap.address + within)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ffi::OsStr;
+
+    use perfscope_format::{Endian, RecordType, Records, Words};
+
+    use super::*;
+    use crate::kernel::LINUX;
+    use crate::{Stdout, Workload};
+
+    /// The file and offset of a process's entry point.
+    fn entry_point(pid: u32) -> (Box<Path>, u64) {
+        let read = |file| std::fs::read(format!("/proc/{pid}/{file}")).unwrap();
+        let (vector, maps) = (read("auxv"), read("maps"));
+        let words: Vec<_> = Words::new(&vector, Endian::NATIVE).iter().collect();
+        let entry = words.chunks(2).find(|pair| pair[0] == libc::AT_ENTRY).unwrap()[1];
+        let mut mappings = maps.split(|&byte| byte == b'\n').filter_map(|line| parse_mapping(pid, line));
+        let code = mappings.find(|mmap| entry.wrapping_sub(mmap.address) < mmap.length).unwrap();
+        (Path::new(OsStr::from_bytes(code.path.0)).into(), entry - code.address + code.offset)
+    }
+
+    #[test]
+    fn on_the_running_kernel_it_catches_a_programs_first_instruction() {
+        let mut workload = Workload::prepare(&["true"], Stdout::Inherit).unwrap();
+        let pid = workload.pid();
+        let armed = workload.start_and_hold(|| {
+            let (path, offset) = entry_point(pid);
+            arm(LINUX, &Target::new(Tasks::Workload(pid)), &Settings::new(Vec::new()), &path, offset)
+        });
+        assert!(workload.wait().unwrap().status.success());
+        let (records, _) = armed.unwrap().drain();
+        assert!(Records::new(&records, Endian::NATIVE).map(|raw| raw.kind).eq([RecordType::SAMPLE]));
+    }
+}

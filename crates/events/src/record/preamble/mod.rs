@@ -1,8 +1,10 @@
 //! The records that start a file: what was already there when the recording began.
 
+mod context;
 mod kernel_maps;
 mod tasks;
 
+pub(crate) use context::add_cgroups;
 pub(crate) use kernel_maps::{KERNEL_NAME, add_kernel_maps};
 use perfscope_format::record::IdIndex;
 use perfscope_format::{Codec, Record, SampleId, Words};

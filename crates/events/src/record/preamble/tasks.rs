@@ -6,6 +6,7 @@ use perfscope_format::record::{Comm, FileId, MappedFile, Mmap, Text, misc};
 use perfscope_format::{AttrFlags, CpuMode, Record};
 
 use super::Encoder;
+use super::context::add_namespaces;
 use crate::kernel::KernelRef;
 use crate::record::build_id::Binaries;
 use crate::target::threads_of;
@@ -21,7 +22,7 @@ pub(crate) fn add_tasks(
     let mut pids: Vec<u32> = match target.tasks {
         Tasks::Workload(pid) => {
             // perf's name for a command between the start of its events and the end of `exec`.
-            add_name(Thread { pid, tid: pid }, b"perf-exec", to);
+            add_thread(Thread { pid, tid: pid }, b"perf-exec", tracking, to);
             return 0;
         }
         Tasks::All => {
@@ -40,7 +41,7 @@ pub(crate) fn add_tasks(
         };
         for thread in &threads {
             if let Ok(name) = read(thread, "comm") {
-                add_name(*thread, name.strip_suffix(b"\n").unwrap_or(&name), to);
+                add_thread(*thread, name.strip_suffix(b"\n").unwrap_or(&name), tracking, to);
             }
         }
         // A first thread that has ended shows no mappings, though the others still use them.
@@ -57,10 +58,13 @@ pub(crate) fn add_tasks(
     private
 }
 
-fn add_name(Thread { pid, tid }: Thread, name: &[u8], to: &mut Encoder<'_>) {
+fn add_thread(thread @ Thread { pid, tid }: Thread, name: &[u8], tracking: AttrFlags, to: &mut Encoder<'_>) {
     // Kernel threads have longer names here than their records may hold.
     let name = Text(&name[..name.len().min(15)]);
     to.add(&Record::Comm(Comm { pid: pid as i32, tid: tid as i32, name }), 0);
+    if tracking.contains(AttrFlags::NAMESPACES) {
+        add_namespaces(thread, to);
+    }
 }
 
 fn add_maps(pid: u32, maps: &[u8], tracking: AttrFlags, binaries: &mut Binaries, to: &mut Encoder<'_>) {

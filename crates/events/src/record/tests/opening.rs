@@ -180,11 +180,10 @@ fn the_kernel_and_its_modules_are_mapped_without_overlap() {
         Running::start(recorder, Output::file(folder.path().join("data")), ()).stop()
     };
     let mut maps = Vec::new();
-    read(record().path.unwrap(), |record| match record {
-        Record::Mmap(mmap) => {
-            maps.push(format!("{} {:x} {:x}", mmap.path.to_str(), mmap.address, mmap.length))
+    read(record().path.unwrap(), |record| {
+        if let Record::Mmap(mmap) = record {
+            maps.push(format!("{} {:x} {:x}", mmap.path.to_str(), mmap.address, mmap.length));
         }
-        _ => {}
     });
     let expected = [
         "[kernel.kallsyms]_text ff001000 8000",

@@ -5,7 +5,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command};
 use perfscope_events::{Catalogue, EventGroup};
 use perfscope_format::EventType;
 
-use super::trace;
+use super::code;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct EventArgs {
@@ -42,7 +42,7 @@ fn add_filters(groups: &mut [EventGroup], list: &str, filters: &[&str]) -> anyho
     let mut is_used = filters.is_empty();
     for event in groups.iter_mut().flat_map(|group| &mut group.events).filter(|_| !filters.is_empty()) {
         let filter = match event.pmu.as_deref() {
-            Some("intel_pt") => trace::address_filters(&filters.join(","))?,
+            Some("intel_pt") => code::address_filters(&filters.join(","))?,
             _ if event.attr.kind == EventType::TRACEPOINT => format!("({})", filters.join(") && (")),
             _ => continue,
         };

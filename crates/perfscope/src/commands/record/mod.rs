@@ -1,9 +1,11 @@
 //! `perfscope record`.
 
+mod code;
 mod events;
 mod files;
 mod names;
 mod sampling;
+pub(crate) mod spelling;
 pub(crate) mod stacks;
 mod steer;
 mod trace;
@@ -15,9 +17,9 @@ use std::process::ExitCode;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
-use perfscope_events::{Stdout, Tasks, Workload};
+use perfscope_events::{Error, Stdout, Tasks, Workload};
 use perfscope_format::Remark;
 
 use crate::options::cgroup;
@@ -78,6 +80,9 @@ pub(crate) struct RecordArgs {
     /// perf needs these flags for what always happens here
     #[arg(short = 'N', long, hide = true, aliases = ["buildid-all", "buildid-mmap", "timestamp-boundary"])]
     no_buildid_cache: bool,
+    /// Print each event as it was opened
+    #[arg(short, long, action = clap::ArgAction::Count, conflicts_with = "quiet")]
+    verbose: u8,
     /// Print nothing but errors
     #[arg(short, long)]
     pub(crate) quiet: bool,
@@ -124,7 +129,7 @@ pub(crate) fn run(Args { recording, files, dry_run }: Args) -> anyhow::Result<Ex
     let mut tell = |remarks: &[Remark]| {
         for remark in remarks.iter().filter(|_| !recording.quiet) {
             if !said.contains(remark) {
-                note(format_args!("{}\n  fix: {}", remark.message, remark.remedy));
+                note(format_args!("{}\n  Remedy: {}", remark.message, remark.remedy));
                 said.push(remark.clone());
             }
         }
@@ -158,6 +163,9 @@ impl RecordArgs {
         }
         let steering = Steering::new(control)?;
         let recorder = Recorder::open(settings, target)?;
+        for event in recorder.events().iter().filter(|_| self.verbose > 0) {
+            note(format_args!("{}: {:?}", event.display_name(), event.attr));
+        }
         on_open(recorder.remarks());
 
         let (remote, (finished, running)) = (recorder.remote(), io::pipe()?);
@@ -166,7 +174,7 @@ impl RecordArgs {
         let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self });
         drop(running);
         let signal = steerer.join().ok().flatten();
-        Ok(Recorded { summary: summary?, signal })
+        Ok(Recorded { summary: summary.map_err(with_remedy)?, signal })
     }
 
     fn settings(&self) -> anyhow::Result<Settings> {
@@ -176,7 +184,7 @@ impl RecordArgs {
         let mut settings = Settings::new(self.events.parse(&catalogue, default)?);
         self.sampling.apply(&mut settings);
         self.fields.apply(&mut settings);
-        self.trace.apply(&mut settings);
+        self.trace.apply(&mut settings, &self.target)?;
         if self.sampling.off_cpu {
             stacks::add_waits(&mut settings, &catalogue)?;
         }
@@ -215,11 +223,29 @@ impl Hooks for Wiring<'_> {
     }
 }
 
-fn summarise(&Summary { ref path, bytes, samples, lost, .. }: &Summary) {
+fn with_remedy(error: Error) -> anyhow::Error {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    match &error {
+        Error::Io { source, .. } if matches!(source.kind(), StorageFull | QuotaExceeded | FileTooLarge) => {
+            anyhow!(
+                "{error}: {source}\n  fix: make room, or record less with -z, -F or --max-size. Any samples that were \
+             written can be read, and `perfscope repair` makes them readable by perf"
+            )
+        }
+        _ => error.into(),
+    }
+}
+
+fn summarise(&Summary { ref path, bytes, samples, lost, trace_gaps, .. }: &Summary) {
     if lost > 0 {
         let share = 100.0 * lost as f64 / (lost + samples) as f64;
         note(format_args!(
-            "{lost} samples ({share:.1}%) were lost\n  fix: lower -F, or use larger rings with -m"
+            "{lost} samples ({share:.1}%) were lost.\n  Remedy: Lower -F, or use larger rings (-m)."
+        ));
+    }
+    if trace_gaps > 0 {
+        note(format_args!(
+            "The trace has {trace_gaps} gaps.\n  Remedy: Use larger trace rings (-m ,64M), or --filter."
         ));
     }
     let place = path.as_ref().map_or("standard output".into(), |path| path.display().to_string());

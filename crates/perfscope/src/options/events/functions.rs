@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
@@ -10,6 +11,11 @@ use perfscope_symbols::{Bytes, Elf, Function, demangle};
 
 /// `wanted` is a name as the file stores it, or as reports show it.
 pub(super) fn offset_of(path: &Path, wanted: &str) -> Result<u64, FunctionMiss> {
+    extent_of(path, wanted).map(|extent| extent.start)
+}
+
+/// The bytes of the file that the function takes up.
+pub(crate) fn extent_of(path: &Path, wanted: &str) -> Result<Range<u64>, FunctionMiss> {
     let unusable = |error: anyhow::Error| FunctionMiss::Unusable(format!("{error:#}"));
     let (elf, functions) =
         functions_in(path).with_context(|| format!("cannot read {path:?}")).map_err(unusable)?;
@@ -22,7 +28,9 @@ pub(super) fn offset_of(path: &Path, wanted: &str) -> Result<u64, FunctionMiss> 
     match found[..] {
         [] if !functions.is_empty() => Err(FunctionMiss::Unknown(functions.iter().map(shown).collect())),
         [] => Err(FunctionMiss::Unusable("the file is stripped: give the function's file offset".into())),
-        _ => only_offset(&elf, &found).map_err(unusable),
+        [one, ..] => {
+            only_offset(&elf, &found).map(|start| start..start.saturating_add(one.size)).map_err(unusable)
+        }
     }
 }
 

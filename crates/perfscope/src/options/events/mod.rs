@@ -9,6 +9,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
+pub(crate) use functions::extent_of;
 use perfscope_events::Catalogue;
 
 const TABLES_VARIABLE: &str = "PERFSCOPE_EVENT_TABLES";

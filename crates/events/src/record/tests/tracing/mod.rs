@@ -76,6 +76,9 @@ impl Unit {
     }
 }
 
+/// Part of a trace, after its offset in the whole.
+type Piece = (u64, Vec<u8>);
+
 /// A recording of the program, which moves to the next CPU for each time slice.
 struct Recording {
     running: Running,
@@ -125,8 +128,8 @@ impl Recording {
         (unit, tsc + 1000)
     }
 
-    /// Returns what each unit wrote, and its pieces in the file with their offsets.
-    fn finish(self) -> Vec<(Unit, Vec<(u64, Vec<u8>)>)> {
+    /// Returns what each unit wrote, and its pieces in the file.
+    fn finish(self) -> Vec<(Unit, Vec<Piece>)> {
         self.running.stop();
         let path: String = self.run.path.iter().map(|address| format!("{address:x}\n")).collect();
         fs::write(self.folder.join("path"), path).unwrap();
