@@ -24,6 +24,13 @@ def output(*command: str | Path) -> str:
     return done.stdout
 
 
+def record(pt_recorder: Path, folder: Path, itrace: str, *flags: str) -> None:
+    """Leaves `program` and samples of its true path in `folder`."""
+    program = compile_here("collatz.c", folder / "program", "-Wl,-z,noseparate-code", *flags)
+    output(pt_recorder / "ptrecord.py", "-o", folder / "trace", "--", program, "1000")
+    output("perf", "inject", "-i", folder / "trace/perf.data", "-o", folder / "perf.data", f"--itrace={itrace}", "--strip")
+
+
 def parse_entries(line: str) -> list[Entry]:
     """The entries in a line of `script -F brstack`, with their prediction and cycles."""
     found = re.findall(r"0x(\w+)/0x(\w+)/([-MP])/././(\d+)", line)
