@@ -10,7 +10,7 @@ from branches import record
 
 # BOLT decides what to do by the name that it is run under, so Debian's perf2bolt-19 will not do.
 PERF2BOLT = ["/usr/lib/llvm-19/bin/perf2bolt", "program", "-p", "perf.data", "-o"]
-PROFGEN = ["llvm-profgen", "--binary=program", "--perfdata=perf.data", "--format=text", "--output"]
+PROFGEN = ["llvm-profgen-14", "--binary=program", "--perfdata=perf.data", "--format=text", "--output"]
 
 
 def profile(client: list[str], perf: str, folder: Path) -> list[str]:

@@ -34,6 +34,9 @@ bitflags::bitflags! {
         const PHYS_ADDR = 1 << 21;
         const DATA_PAGE_SIZE = 1 << 22;
         const CODE_PAGE_SIZE = 1 << 23;
+        const BRSTACK = 1 << 40;
+        const BRSTACKSYM = 1 << 41;
+        const BRSTACKOFF = 1 << 42;
     }
 }
 
@@ -120,7 +123,7 @@ impl Fields {
 pub struct FieldChoice {
     events: Option<EventType>,
     replaces: bool,
-    added: Fields,
+    pub(super) added: Fields,
     removed: Fields,
 }
 

@@ -1,5 +1,6 @@
 //! Every sample as text, in order of time, as `perf script` prints it.
 
+mod branches;
 mod fields;
 mod hardware;
 mod payload;
@@ -55,6 +56,7 @@ impl Default for ScriptOptions {
 impl Recording {
     /// Writes every sample to `out`, which needs no buffer of its own.
     pub fn script(self, options: &ScriptOptions, out: &mut (dyn Write + Send)) -> Result<Trust, Error> {
+        branches::check(self.metadata(), &options.fields)?;
         let mut needs_names = false;
         for event in &self.metadata().events {
             needs_names |= fields::Fields::of(event, options.max_stack > 0, &options.fields)?

@@ -5,6 +5,7 @@ use perfscope_format::section::Arch;
 use perfscope_format::tracepoint::Tracepoints;
 use perfscope_format::{CpuMode, EventType, RawRecord, RecordType, Sample, SampleId, SampleType};
 
+use super::branches::BranchTexts;
 use super::fields::Fields;
 use super::places::{Places, StyleId};
 use super::text::Text;
@@ -41,6 +42,7 @@ pub(crate) struct SamplePrinter<'a> {
     /// The name of the thread that the resolver entered last, or nothing if the filter leaves it out.
     thread_name: Option<Vec<u8>>,
     frames: Vec<Resolved>,
+    branches: BranchTexts,
 }
 
 impl<'a> SamplePrinter<'a> {
@@ -55,6 +57,7 @@ impl<'a> SamplePrinter<'a> {
             arch: String::new(),
             thread_name: None,
             frames: Vec::new(),
+            branches: BranchTexts::default(),
         }
     }
 
@@ -172,6 +175,9 @@ impl<'a> SamplePrinter<'a> {
             }
         }
         hardware::write_registers(context, fields, &self.arch, sample, out);
+        if fields.intersects(Fields::BRANCHES) {
+            self.branches.write(context, (&mut self.resolver, &mut self.places), fields, sample, out);
+        }
         hardware::write_pages(context, fields, sample, out);
         out.put("\n");
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Key;
 use crate::addresses::StandIn;
-use crate::profile::{Entry, Frame, FunctionId, Profile};
+use crate::profile::{Entry, Frame, FunctionId, Profile, ThreadId};
 
 /// What the keys keep of a frame. The fields of other keys are left empty.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -68,11 +68,14 @@ impl<'p> Circumstances<'p> {
 }
 
 /// For each thread id, the name that it was sampled under most, so that a renamed thread stays one row.
-pub(super) fn usual_names(profile: &Profile) -> FxHashMap<i32, &str> {
+pub(super) fn usual_names(
+    profile: &Profile,
+    counts: impl Iterator<Item = (ThreadId, u64)>,
+) -> FxHashMap<i32, &str> {
     let mut threads: Vec<_> = profile.threads.iter().map(|thread| (0u64, thread)).collect();
-    for entry in &profile.entries {
-        let samples = &mut threads[entry.thread.index()].0;
-        *samples = samples.saturating_add(entry.samples);
+    for (thread, count) in counts {
+        let samples = &mut threads[thread.index()].0;
+        *samples = samples.saturating_add(count);
     }
     threads.sort();
     threads.into_iter().map(|(_, thread)| (thread.tid, thread.name.as_str())).collect()

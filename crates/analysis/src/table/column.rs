@@ -76,6 +76,11 @@ const COLUMNS: [(Column, &str, &str); 16] = [
 ];
 
 impl Column {
+    /// Its name in `--sort` and `--fields`.
+    pub fn name(self) -> &'static str {
+        COLUMNS.iter().find(|column| column.0 == self).map_or("", |column| column.1)
+    }
+
     /// Its heading in a table.
     pub fn heading(self) -> &'static str {
         COLUMNS.iter().find(|column| column.0 == self).map_or("", |column| column.2)

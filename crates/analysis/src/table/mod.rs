@@ -3,9 +3,11 @@
 mod classes;
 mod column;
 mod graph;
+mod spans;
 
 pub use column::{Column, Figure, Key};
 pub use graph::{Branch, Order};
+pub use spans::{End, SpanKey, SpanRow};
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
@@ -80,7 +82,8 @@ impl<'p> Table<'p> {
         let (mut codes, mut circumstances) = (Interner::default(), Interner::default());
         let code_of =
             profile.frames.iter().map(|frame| codes.intern(Code::of(profile, keys, frame))).collect();
-        let usual_names = classes::usual_names(profile);
+        let usual_names =
+            classes::usual_names(profile, profile.entries.iter().map(|entry| (entry.thread, entry.samples)));
         let mut circumstances_of = Vec::with_capacity(profile.entries.len());
         for run in profile.entries.chunk_by(|a, b| (a.thread, a.cpu, a.time) == (b.thread, b.cpu, b.time)) {
             let class = circumstances.intern(Circumstances::of(profile, keys, &usual_names, &run[0]));

@@ -1,6 +1,6 @@
 //! The `perfscope` command, run as a user runs it.
 
-mod export;
 mod counting;
+mod export;
 mod record;
 mod stacks;

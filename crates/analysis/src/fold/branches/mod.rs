@@ -5,7 +5,6 @@ mod paths;
 mod tables;
 
 pub use paths::{Path, PathHits, Paths, Step};
-use perfscope_format::record::Branch;
 use perfscope_format::{Attr, BranchSampleType as B, Metadata, SampleType};
 use rayon::prelude::*;
 
@@ -22,7 +21,7 @@ use crate::workers;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Spans {
-    /// Taken branches, told apart by the bits of [`Branch::flags`] in this mask.
+    /// Taken branches, told apart by the bits of [`Branch::flags`](perfscope_format::record::Branch::flags) in this mask.
     Branches(u64),
     /// Blocks: the straight-line code from one branch's target to the next taken branch.
     Blocks,
@@ -32,8 +31,8 @@ pub enum Spans {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct BranchProfile {
-    /// The tables that the spans point into, and the trust summary. It has no entries. An event's period is
-    /// its number of spans, with those that the filter left out.
+    /// The tables that the spans point into, and the trust summary. It has no entries. An event's
+    /// unfiltered period is its number of spans.
     pub profile: Profile,
     /// The counts, sorted.
     pub spans: Vec<Span>,
@@ -64,9 +63,11 @@ pub struct Span {
 }
 
 impl Span {
-    /// A branch with its flags, which tells what they mean.
-    pub fn as_branch(&self) -> Branch {
-        Branch { flags: self.flags, ..Branch::default() }
+    /// Adds the figures of another.
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.count += other.count;
+        self.timed += other.timed;
+        self.cycles += other.cycles;
     }
 
     fn key(&self) -> Self {
@@ -123,8 +124,8 @@ impl Recording {
                 });
             }
             for (event, totals) in tables.profile.events.iter_mut().zip(&counter.totals) {
-                event.samples += totals.samples;
-                event.period += totals.spans;
+                event.unfiltered.0 += totals.samples;
+                event.unfiltered.1 += totals.spans;
                 disjoint += totals.disjoint;
             }
         }
@@ -139,8 +140,7 @@ impl Recording {
         counted.dedup_by(|next, kept| {
             let same = next.key() == kept.key();
             if same {
-                (kept.count, kept.timed, kept.cycles) =
-                    (kept.count + next.count, kept.timed + next.timed, kept.cycles + next.cycles);
+                kept.add(next);
             }
             same
         });
@@ -163,8 +163,8 @@ fn check_events(metadata: &Metadata, spans: Spans) -> Result<(), Error> {
 }
 
 fn disjoint_finding(disjoint: u64, profile: &Profile) -> Option<Finding> {
-    let share =
-        disjoint as f64 / (disjoint + profile.events.iter().map(|event| event.period).sum::<u64>()) as f64;
+    let share = disjoint as f64
+        / (disjoint + profile.events.iter().map(|event| event.unfiltered.1).sum::<u64>()) as f64;
     let message = format!(
         "{disjoint} pairs of branches ({}) do not join up, and are not counted as blocks.",
         percent(share)

@@ -1,5 +1,6 @@
 //! `perfscope report`: where the samples fell.
 
+mod branches;
 mod graph_style;
 mod graph_text;
 mod json;
@@ -84,6 +85,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     header: HeaderArgs,
     #[command(flatten)]
+    branches: branches::BranchArgs,
+    #[command(flatten)]
     source: SourceArgs,
 }
 
@@ -108,6 +111,7 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
             !args.stats && !args.header.is_wanted(),
             "folded stacks have no header and no records; leave out --stats and --header"
         );
+        ensure!(!args.branches.are_given(), "folded stacks have no branch records; record with -b");
         return show(args, &Plan::new(args, true)?, profile, out).map(Some);
     }
 
@@ -134,6 +138,9 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
         return Ok(Some(trust));
     }
 
+    if branches::are_wanted(args, recording.metadata()) {
+        return branches::report(args, recording, out).map(Some);
+    }
     let has = |field| recording.metadata().events.iter().any(|event| event.attr.sample_type.contains(field));
     let plan = Plan::new(args, has(SampleType::CALLCHAIN))?;
     ensure!(

@@ -185,7 +185,7 @@ fn period_text(period: u64, event: &Event) -> String {
     }
 }
 
-fn title(events: &[&Event]) -> String {
+pub(super) fn title(events: &[&Event]) -> String {
     let names = events.iter().map(|event| printable(&event.name)).collect::<Vec<_>>().join(", ");
     let names = match events {
         [_] => format!("event '{names}'"),

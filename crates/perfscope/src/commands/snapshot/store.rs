@@ -5,7 +5,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use perfscope_analysis::names::NameCollector;
-use perfscope_format::{AttrFlags, Codec, Endian, Reader, Record, RecordType, Records, SampleId, Writer};
+use perfscope_format::{
+    AttrFlags, Codec, Endian, Feature, Reader, Record, RecordType, Records, SampleId, Writer,
+};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::capture::Captured;
@@ -56,7 +58,10 @@ impl Spool {
                     | AttrFlags::TASK);
         }
         metadata.events.push(event);
-        metadata.features.remove(&perfscope_format::Feature::SAMPLE_TIME);
+        metadata.features.remove(&Feature::SAMPLE_TIME);
+        if captured.unavailable.is_none() {
+            metadata.features.insert(Feature::BRANCH_STACK, Vec::new());
+        }
         let mut notes = metadata.notes().unwrap_or_default();
         notes.remarks.splice(..0, captured.remarks());
         metadata.set_notes(&notes);
