@@ -69,6 +69,7 @@ impl Recording {
         let mut unresolved = Unresolved::default();
         stream.into_printers().for_each(|printer| unresolved.merge(printer.places.unresolved));
         trust.findings.extend(unresolved.findings(&context));
+        trust.findings.extend(context.unwinding.findings(&context.timeline));
         Ok(trust)
     }
 }
