@@ -97,7 +97,7 @@ impl Endings {
             Cut::NoRegisters => (
                 "cut_stack_no_registers",
                 format!("code in {binaries} needs a register that was not sampled"),
-                "Record without --user-regs, so that all are.",
+                "Record without --user-regs. Of a thread that was blocked before the recording began, few can be had.",
             ),
             Cut::OtherArchitecture => (
                 "cut_stack_architecture",

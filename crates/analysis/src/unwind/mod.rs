@@ -4,12 +4,14 @@
 mod endings;
 mod frame_pointers;
 mod live;
+mod sleepers;
 #[cfg(test)]
 mod tests;
 mod waits;
 
 pub(crate) use frame_pointers::broken_chains;
 pub use live::LiveUnwinder;
+pub use sleepers::sample_sleepers;
 pub use waits::Waits;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,6 +27,8 @@ use crate::trust::Finding;
 use endings::Endings;
 
 const ABI_64: u64 = 2;
+/// What a sample that is made up from procfs holds for a register that procfs does not show.
+const UNKNOWN_REGISTER: u64 = u64::from_be_bytes(*b"unknown!");
 /// The kernel copies less than it is asked to if the sample would not fit in a record, but never less than this.
 const LEAST_FULL_COPY: usize = 56 << 10;
 
@@ -54,13 +58,12 @@ pub(crate) struct Scene<'a> {
 
 impl Unwinding {
     pub(crate) fn new(metadata: &Metadata) -> Self {
-        let architecture = metadata.get().and_then(|Arch(name)| Architecture::from_name(&name));
-        Self { architecture, tables: Mutex::default(), endings: Mutex::default() }
+        Self { architecture: architecture_of(metadata), tables: Mutex::default(), endings: Mutex::default() }
     }
 
     /// Takes in the architecture, which a pipe states among its records.
     pub(crate) fn learn(&mut self, metadata: &Metadata) {
-        self.architecture = Self::new(metadata).architecture;
+        self.architecture = architecture_of(metadata);
     }
 
     /// Leaves the user frames of `sample` in `walker`, and counts how they ended.
@@ -76,7 +79,8 @@ impl Unwinding {
             Some(architecture) => {
                 let mut process = Process { unwinding: self, scene, recent: Mapping::default(), held: None };
                 let unwinder = unwinder.get_or_insert_with(|| Unwinder::new(architecture));
-                unwinder.unwind(|number| registers.get(number), sample.stack_user, &mut process, frames)
+                let register = |number| registers.get(number).filter(|&value| value != UNKNOWN_REGISTER);
+                unwinder.unwind(register, sample.stack_user, &mut process, frames)
             }
             None => Cut::OtherArchitecture.into(),
         };
@@ -148,6 +152,10 @@ impl AddressSpace for Process<'_> {
         self.held = self.unwinding.call_frames(BinaryIndex(binary), self.scene);
         self.held.as_deref()
     }
+}
+
+fn architecture_of(metadata: &Metadata) -> Option<Architecture> {
+    metadata.get().and_then(|Arch(name)| Architecture::from_name(&name))
 }
 
 /// No lock here guards anything that a panic could leave half done.

@@ -12,6 +12,8 @@ use crate::trust::{Finding, percent};
 
 /// The share of the waiting time from which being preempted is worth a mention.
 const NOTABLE_SHARE: f64 = 0.05;
+/// The nanoseconds below which time that is left out by design is not.
+const NOTABLE_TIME: u64 = 10_000_000;
 
 /// Rewrites each sample of a context switch into one that lasts as long as the thread was blocked, and is
 /// stamped with the end of that time.
@@ -29,8 +31,6 @@ pub struct Waits {
 }
 
 enum State {
-    /// It was there before the recording, and has not been seen since.
-    Unseen,
     Running,
     /// It is about to leave the CPU, with this sample.
     Leaving(Vec<u8>),
@@ -59,10 +59,17 @@ impl Waits {
     /// The name of the event in a recording, which is also perf's.
     pub const EVENT: &str = "offcpu-time";
 
+    /// The period of a sample that stands for a thread that was found blocked, and that no switch follows.
+    pub(super) const ALREADY_BLOCKED: u64 = 0;
+
+    pub(super) fn position(metadata: &Metadata) -> Option<usize> {
+        metadata.events.iter().position(|event| event.name.as_deref() == Some(Self::EVENT))
+    }
+
     /// Takes on the event called [`Self::EVENT`], if there is one. It must sample every context switch, with
     /// a period. The SWITCH records are dropped, unless `keep_switches` is set.
     pub fn new(metadata: &mut Metadata, keep_switches: bool) -> Option<Self> {
-        let event = metadata.events.iter().position(|event| event.name.as_deref() == Some(Self::EVENT))?;
+        let event = Self::position(metadata)?;
         for event in metadata.events.iter_mut().filter(|_| !keep_switches) {
             event.attr.flags.remove(AttrFlags::CONTEXT_SWITCH);
         }
@@ -86,9 +93,10 @@ impl Waits {
         let mut kept = Vec::with_capacity(records.len());
         for raw in Records::new(records, self.codec.endian()) {
             let id = self.codec.sample_id(&raw);
-            self.latest = self.latest.max(id.time);
             let is_switch = matches!(raw.kind, RecordType::SWITCH | RecordType::SWITCH_CPU_WIDE);
             let is_wait = raw.kind == RecordType::SAMPLE && id.event == self.event;
+            // A real wait's switch follows at once. One that was made up says nothing of the rings.
+            self.latest = self.latest.max(if is_wait { 0 } else { id.time });
             if is_switch
                 || matches!(
                     raw.kind,
@@ -119,12 +127,17 @@ impl Waits {
         for (time, raw) in self.queue.release(horizon, endian).records(endian) {
             self.start = self.start.or(Some(time).filter(|&time| time > 0));
             match self.codec.decode(&raw) {
-                Ok(Record::Comm(comm)) if time == 0 => _ = self.threads.insert(comm.tid, State::Unseen),
                 Ok(Record::Comm(comm)) if raw.misc & misc::COMM_EXEC != 0 => {
                     _ = self.threads.insert(comm.tid, State::Running)
                 }
                 Ok(Record::Fork(task)) if time > 0 => _ = self.threads.insert(task.tid, State::Running),
                 Ok(Record::Exit(task)) => self.runs(task.tid, State::Ended),
+                Ok(Record::Sample(sample))
+                    if sample.event == self.event && sample.period == Self::ALREADY_BLOCKED =>
+                {
+                    let blocked = State::Blocked { since: time, sample: Some(raw.bytes().into()) };
+                    self.threads.entry(sample.tid).or_insert(blocked);
+                }
                 Ok(Record::Sample(sample)) if sample.event == self.event => {
                     self.runs(sample.tid, State::Leaving(raw.bytes().into()))
                 }
@@ -155,7 +168,12 @@ impl Waits {
             return;
         }
         let leaves = raw.misc & misc::SWITCH_OUT != 0;
-        let next = match self.threads.remove(&tid).unwrap_or(State::Running) {
+        let before = self.threads.remove(&tid);
+        if before.is_none() && !leaves {
+            self.totals.threads_from_before += 1;
+            self.totals.from_before += time.saturating_sub(self.start.unwrap_or(time));
+        }
+        let next = match before.unwrap_or(State::Running) {
             State::Ended => State::Ended,
             before if !leaves => {
                 self.resume(before, time, out);
@@ -186,10 +204,6 @@ impl Waits {
                 );
             }
             State::Preempted { since } => add(&mut self.totals.preempted, since),
-            State::Unseen => {
-                self.totals.threads_from_before += 1;
-                add(&mut self.totals.from_before, self.start.unwrap_or(time));
-            }
             State::Running | State::Leaving(_) | State::Ended => {}
         }
     }
@@ -217,18 +231,18 @@ impl Totals {
             let remedy = "Record with larger rings (-m), or with -g, whose samples are small.";
             findings.push(Finding::new("lost_waits", message, remedy).with_share(share));
         }
-        if self.threads_from_before > 0 {
+        if self.from_before > NOTABLE_TIME {
             let share = self.from_before as f64 / blocked.max(1.0);
             let message = format!(
-                "{} threads were already waiting when the recording began; those {} ({}) have no stack and are left out.",
+                "At least {} threads were already waiting when the recording began; those {} ({}) have no stack and are left out.",
                 self.threads_from_before,
                 time(self.from_before),
                 percent(share),
             );
-            let remedy = "Start the program under the recorder, or record for longer than its waits last.";
+            let remedy = "Attach with -p and without -D, or start the program under the recorder.";
             findings.push(Finding::new("waits_from_before", message, remedy).with_share(share));
         }
-        if self.preempted as f64 > NOTABLE_SHARE * blocked && self.preempted > 10_000_000 {
+        if self.preempted as f64 > NOTABLE_SHARE * blocked && self.preempted > NOTABLE_TIME {
             let message = format!(
                 "Threads spent {} preempted, which counts neither as CPU time nor as waiting.",
                 time(self.preempted)

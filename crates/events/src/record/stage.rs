@@ -12,6 +12,9 @@ pub trait Stage: Send {
     /// Sees the events as the stage before left them, and may change what the file says that samples hold.
     fn start(&mut self, metadata: &mut Metadata) -> Result<()>;
 
+    /// Hears that the events have started, between the first batch and the second.
+    fn running(&mut self) {}
+
     /// Sees whole records in this machine's byte order, and may rewrite them.
     ///
     /// The first batch describes what existed at the start. Each later one is a pass over the rings: first

@@ -9,11 +9,11 @@ mod profile;
 mod pt;
 mod record;
 mod redact;
-mod snapshot;
-mod stat;
 mod repair;
 mod report;
 mod script;
+mod snapshot;
+mod stat;
 mod version;
 
 use std::process::ExitCode;

@@ -190,12 +190,48 @@ fn waiting_is_weighed_by_its_length_or_refused_with_the_privilege_that_it_needs(
 }
 
 #[test]
+fn threads_that_were_blocked_before_the_recording_are_found() {
+    let program = Program::build(&[]);
+    let mut hanging =
+        Command::new(program.0.path().join("stacks")).args(["600000", "waiting"]).spawn().unwrap();
+    let blocked_threads = || {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", hanging.id())).unwrap();
+        let states =
+            threads.map(|thread| std::fs::read_to_string(thread.unwrap().path().join("stat")).unwrap());
+        states.filter(|state| state.contains(") S ")).count()
+    };
+    while blocked_threads() < 5 {
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    // The command only sets how long to record.
+    let output = program.try_to_record(&format!("--off-cpu -p {}", hanging.id()), "20 waiting");
+    hanging.kill().and_then(|()| hanging.wait()).unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    if !output.status.success() || said.contains("ptrace_scope") {
+        return assert!(said.contains("perf_event_paranoid=1") || said.contains("5 threads"), "{said}");
+    }
+    let profile = program.profile();
+    let mut stacks: Vec<_> =
+        profile.entries.iter().map(|entry| own_frames(&profile, entry).join(" ")).collect();
+    stacks.sort();
+    assert_eq!(stacks.len(), 5);
+    // Elsewhere the C library's frames need more than the two registers that can be had.
+    if !said.contains("needs a register") {
+        assert_eq!(
+            stacks,
+            ["main waiting", "sleeper acquire", "sleeper acquire", "sleeper acquire", "sleeper nap"]
+        );
+    }
+}
+
+#[test]
 fn a_mode_that_does_not_exist_is_refused_with_those_that_do() {
     let program = Program(TempDir::new().unwrap());
     for (flags, expected) in [
         ("--call-graph automatic", "auto[,SIZE], fp"),
         ("--call-graph auto,99999", "from 1 to 65528"),
         ("--call-graph lbr --off-cpu", "use --call-graph auto"),
+        ("--off-cpu -C 0", "leave out -C"),
     ] {
         let output = program.try_to_record(flags, "1");
         assert!(

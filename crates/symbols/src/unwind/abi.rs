@@ -22,9 +22,10 @@ impl Architecture {
         }
     }
 
-    /// The registers to sample, as a value for `sample_regs_user`.
-    pub fn sampled_registers(self) -> u64 {
-        self.abi().perf_numbers.iter().fold(0, |mask, number| mask | 1 << number)
+    /// The numbers of those two registers in the kernel's `perf_regs.h`.
+    pub fn stack_pointer_and_program_counter(self) -> (u32, u32) {
+        let abi = self.abi();
+        [abi.stack_pointer, abi.program_counter].map(|dwarf| abi.perf_numbers[usize::from(dwarf)]).into()
     }
 
     pub(super) fn abi(self) -> &'static Abi {

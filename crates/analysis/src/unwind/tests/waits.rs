@@ -1,4 +1,4 @@
-use perfscope_format::record::{Comm, Task, Text, misc};
+use perfscope_format::record::{Task, misc};
 use perfscope_format::{
     Attr, AttrFlags, Codec, Endian, Event, EventType, Metadata, Notes, Record, Records, Sample, SampleId,
     SampleType,
@@ -12,9 +12,10 @@ const MS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
-    Exists,
     /// The sample of a switch, at this address.
     Sampled(u64),
+    /// The same, made up for a thread that was blocked at the start.
+    Found(u64),
     Blocks,
     IsPreempted,
     Returns,
@@ -38,9 +39,8 @@ fn waits(passes: &[Vec<(u64, i32, Step)>], end: u64) -> (Vec<Wait>, Vec<String>)
             let mut sample = Sample::default();
             (sample.tid, sample.time) = (tid, time);
             let (record, flags) = match step {
-                Step::Exists => (Record::Comm(Comm { pid: 1, tid, name: Text(b"old") }), 0),
-                Step::Sampled(ip) => {
-                    sample.ip = ip;
+                Step::Sampled(ip) | Step::Found(ip) => {
+                    (sample.ip, sample.period) = (ip, matches!(step, Step::Sampled(_)).into());
                     (Record::Sample(sample), 0)
                 }
                 Step::Blocks => (Record::Switch, misc::SWITCH_OUT),
@@ -75,14 +75,21 @@ fn a_wait_that_is_not_over_lasts_until_the_end_unless_its_thread_has_exited() {
 }
 
 #[test]
+fn a_thread_that_was_found_blocked_counts_unless_the_kernel_has_seen_it() {
+    use Step::*;
+    let found = vec![(10, 1, Found(7)), (10, 2, Found(7))];
+    let seen = vec![(4, 2, Sampled(8)), (5, 2, Blocks), (30, 1, Returns), (50 * MS, 3, Returns)];
+    let expected = vec![(1, 7, 30, 20), (2, 8, 60 * MS, 60 * MS - 5)];
+    assert_eq!(waits(&[found, vec![], seen], 60 * MS), (expected, vec!["waits_from_before".into()]));
+}
+
+#[test]
 fn whatever_is_left_out_is_said() {
     use Step::*;
     for (steps, kind) in [
         (vec![(1, Sampled(7)), (2, IsPreempted), (50 * MS, Returns)], "preempted"),
         (vec![(2, Blocks), (50, Returns)], "lost_waits"),
         (vec![(1, Sampled(7)), (2, Blocks), (50, Exits)], "lost_waits"),
-        (vec![(0, Exists), (50, Returns)], "waits_from_before"),
-        (vec![(0, Exists)], "waits_from_before"),
     ] {
         let pass = steps.iter().map(|&(time, step)| (time, 1, step)).collect();
         assert_eq!(waits(&[pass], 99 * MS), (vec![], vec![kind.to_owned()]), "{steps:?}");

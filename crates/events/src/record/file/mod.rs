@@ -97,6 +97,7 @@ impl<'a> Files<'a> {
         remote: &Remote,
     ) -> Result<Summary> {
         self.output.commit()?;
+        file.running();
         let mut summary = Summary::default();
         // The drain loop ends each file, because it knows what was lost. Ask it once.
         let mut asked = None;
@@ -142,8 +143,9 @@ impl<'a> Files<'a> {
     fn next_file(&mut self) -> Result<OpenFile> {
         let mut existing = Encoder::new(&self.codec);
         self.carry.iter_mut().for_each(|carry| carry.hand_over(&self.codec, &mut existing));
-        let file = self.create(existing.records)?;
+        let mut file = self.create(existing.records)?;
         self.output.commit()?;
+        file.running();
         Ok(file)
     }
 }

@@ -42,6 +42,10 @@ impl OpenFile {
         Ok(Self { writer, metadata, codec, stages, build_ids, times: None, samples: 0 })
     }
 
+    pub(super) fn running(&mut self) {
+        self.stages.iter_mut().for_each(|stage| stage.running());
+    }
+
     pub(super) fn size(&self) -> u64 {
         self.writer.size()
     }

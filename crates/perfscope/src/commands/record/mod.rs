@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use anyhow::{anyhow, bail};
 use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
-use perfscope_events::{Error, Stdout, Tasks, Workload};
+use perfscope_events::{Error, Stdout, Target, Tasks, Workload};
 use perfscope_format::Remark;
 
 use crate::options::cgroup;
@@ -162,7 +162,7 @@ impl RecordArgs {
             bail!("-G picks a cgroup out of whole CPUs: add -a or -C");
         }
         let steering = Steering::new(control)?;
-        let recorder = Recorder::open(settings, target)?;
+        let recorder = Recorder::open(settings, target.clone())?;
         for event in recorder.events().iter().filter(|_| self.verbose > 0) {
             note(format_args!("{}: {:?}", event.display_name(), event.attr));
         }
@@ -171,7 +171,7 @@ impl RecordArgs {
         let (remote, (finished, running)) = (recorder.remote(), io::pipe()?);
         let steerer =
             thread::Builder::new().name("signals".into()).spawn(move || steering.run(&remote, finished))?;
-        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self });
+        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self, target });
         drop(running);
         let signal = steerer.join().ok().flatten();
         Ok(Recorded { summary: summary.map_err(with_remedy)?, signal })
@@ -186,7 +186,7 @@ impl RecordArgs {
         self.fields.apply(&mut settings);
         self.trace.apply(&mut settings, &self.target)?;
         if self.sampling.off_cpu {
-            stacks::add_waits(&mut settings, &catalogue)?;
+            stacks::add_waits(&mut settings, &catalogue, self.target.cpu.is_some())?;
         }
         values::RingPages(settings.ring_pages, settings.trace.pages) = self.mmap_pages.unwrap_or_default();
         settings.inherit = !self.no_inherit && self.target.tid.is_empty();
@@ -205,11 +205,12 @@ impl RecordArgs {
 
 struct Wiring<'a> {
     args: &'a RecordArgs,
+    target: Target,
 }
 
 impl Hooks for Wiring<'_> {
     fn stages(&mut self) -> Vec<Box<dyn Stage>> {
-        let mut stages = stacks::stages(self.args);
+        let mut stages = stacks::stages(self.args, &self.target);
         if !self.args.no_names {
             stages.push(Box::<names::StoreNames>::default());
         }

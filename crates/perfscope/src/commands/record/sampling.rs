@@ -29,7 +29,7 @@ pub(crate) struct SamplingArgs {
     pub(crate) off_cpu: bool,
     /// Start sampling after MS; sample during ranges such as 10-20,30-40; or, with -1, wait for --control
     #[arg(short = 'D', long, value_name = "MS", allow_hyphen_values = true, value_parser = values::delay)]
-    delay: Option<Delay>,
+    pub(super) delay: Option<Delay>,
     /// The clock of the timestamps [default: monotonic]
     #[arg(short = 'k', long, value_name = "CLOCK", value_parser = values::clock)]
     clockid: Option<i32>,

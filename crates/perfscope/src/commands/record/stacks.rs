@@ -1,11 +1,12 @@
 //! `--call-graph auto` and `--off-cpu`: what they ask of the kernel, and the stages that finish the job.
 
 use anyhow::bail;
-use perfscope_analysis::unwind::{LiveUnwinder, Waits};
+use perfscope_analysis::unwind::{LiveUnwinder, Waits, sample_sleepers};
+use perfscope_events::kernel::LINUX;
 use perfscope_events::record::{CallGraph, Settings, Stage};
-use perfscope_events::{Catalogue, Error};
+use perfscope_events::{Catalogue, Error, Target, Tasks};
 use perfscope_format::section::ClockData;
-use perfscope_format::{AttrFlags, Metadata, Notes, SampleType};
+use perfscope_format::{AttrFlags, Metadata, Notes, Remark, SampleType};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::RecordArgs;
@@ -31,7 +32,14 @@ pub(super) fn call_graph(text: &str) -> anyhow::Result<CallGraph> {
 }
 
 /// Adds the event that samples each thread as it leaves its CPU.
-pub(super) fn add_waits(settings: &mut Settings, catalogue: &Catalogue) -> anyhow::Result<()> {
+pub(super) fn add_waits(
+    settings: &mut Settings,
+    catalogue: &Catalogue,
+    some_cpus: bool,
+) -> anyhow::Result<()> {
+    if some_cpus {
+        bail!("--off-cpu must see a thread return on whichever CPU it does: leave out -C");
+    }
     if settings.call_graph == Some(CallGraph::Lbr) {
         bail!("--off-cpu cannot take stacks from branch records: use --call-graph auto");
     }
@@ -49,8 +57,22 @@ pub(super) fn add_waits(settings: &mut Settings, catalogue: &Catalogue) -> anyho
 }
 
 /// The stages that `args` call for.
-pub(super) fn stages(RecordArgs { sampling, fields, .. }: &RecordArgs) -> Vec<Box<dyn Stage>> {
+pub(super) fn stages(
+    RecordArgs { sampling, fields, .. }: &RecordArgs,
+    target: &Target,
+) -> Vec<Box<dyn Stage>> {
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
+    if sampling.off_cpu
+        && sampling.delay.is_none()
+        && matches!(target.tasks, Tasks::Processes(_) | Tasks::Threads(_))
+    {
+        stages.push(Box::new(Sleepers {
+            target: target.clone(),
+            metadata: Metadata::default(),
+            samples: Vec::new(),
+            remark: None,
+        }));
+    }
     if let Some(CallGraph::Both { .. }) = sampling.call_graph() {
         stages.push(Box::new(Unwind { keep_registers: fields.user_regs.is_some(), unwinder: None }));
     }
@@ -58,6 +80,37 @@ pub(super) fn stages(RecordArgs { sampling, fields, .. }: &RecordArgs) -> Vec<Bo
         stages.push(Box::new(Weigh { keep_switches: fields.switch_events, waits: None }));
     }
     stages
+}
+
+/// Samples the threads that are blocked from the start.
+struct Sleepers {
+    target: Target,
+    metadata: Metadata,
+    samples: Vec<u8>,
+    remark: Option<Remark>,
+}
+
+impl Stage for Sleepers {
+    fn start(&mut self, metadata: &mut Metadata) -> Result<(), Error> {
+        self.metadata = metadata.clone();
+        Ok(())
+    }
+
+    fn running(&mut self) {
+        let threads = self.target.threads(LINUX).unwrap_or_default();
+        let threads = threads.iter().map(|thread| (thread.pid, thread.tid));
+        self.remark = sample_sleepers(&self.metadata, threads, || now(&self.metadata), &mut self.samples);
+    }
+
+    fn batch(&mut self, records: &mut Vec<u8>) -> Result<(), Error> {
+        records.extend(std::mem::take(&mut self.samples));
+        Ok(())
+    }
+
+    fn finish(&mut self, _: &mut Vec<u8>, _: &mut Metadata, notes: &mut Notes) -> Result<(), Error> {
+        notes.remarks.extend(self.remark.take());
+        Ok(())
+    }
 }
 
 /// Unwinds each sample, and drops its copy of the stack.
