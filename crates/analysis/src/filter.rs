@@ -31,8 +31,12 @@ impl Filter {
     /// As in perf, a sample outside these times and CPUs is not even part of the total.
     #[inline]
     pub(crate) fn covers(&self, sample: &Sample<'_>) -> bool {
-        self.times.contain(sample.time)
-            && (self.cpus.is_empty() || self.cpus.iter().any(|cpus| cpus.contains(&sample.cpu)))
+        self.covers_place(sample.time, sample.cpu)
+    }
+
+    #[inline]
+    pub(crate) fn covers_place(&self, time: u64, cpu: i32) -> bool {
+        self.times.contain(time) && allows(&self.cpus, |cpus| cpus.contains(&cpu))
     }
 
     pub(crate) fn keeps_thread(&self, pid: i32, tid: i32, name: &str) -> bool {

@@ -110,7 +110,7 @@ impl<R: Read> Iterator for Pieces<R> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (end, start) = match self.find_cut() {
-            Ok((0, _)) => return None,
+            Ok((0, _)) if self.next.start != Start::AfterGap => return None,
             Ok(cut) => cut,
             Err(error) => {
                 (self.exhausted, self.next) = (true, Piece::default());

@@ -8,7 +8,7 @@ use crate::error::Error;
 use crate::interner::{Interner, StackInterner};
 use crate::profile::StackId;
 use crate::recording::{Chunk, Context, Item};
-use crate::resolve::{LocationId, Resolved, Resolver};
+use crate::resolve::{Location, LocationId, Resolved, Resolver};
 use crate::timeline::NameIndex;
 
 /// A thread under one name. Its ids are -1 where threads of one name are not told apart.
@@ -122,6 +122,25 @@ impl Counter {
             TimeDetail::Exact => self.singles.push((sample.time, key, weight)),
             _ => self.counts.entry(key).or_default().add(weight),
         }
+    }
+
+    /// Counts as many samples as the period of `sample`, at a location that is already known.
+    pub(crate) fn count_at(
+        &mut self,
+        context: &Context,
+        detail: &Detail,
+        moment: u64,
+        sample: &Sample<'_>,
+        at: Location,
+    ) {
+        let (event, weight) = (sample.event as u32, Weight { samples: sample.period, period: sample.period });
+        let Some(thread) = self.enter(context, detail, moment, sample) else {
+            return self.left_out.entry(event).or_default().add(weight);
+        };
+        let cpu = if detail.cpus { sample.cpu } else { -1 };
+        let circumstances = self.circumstances.intern(Circumstances { time: 0, event, thread, cpu });
+        let key = Key { circumstances, leaf: self.resolver.number(at), stack: Key::LEAF_ONLY };
+        self.counts.entry(key).or_default().add(weight);
     }
 
     /// Turns to a sample's thread, and gives its number unless the filter leaves it out.

@@ -47,11 +47,14 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     filter_by_code(context, &mut profile);
 
     profile.trust = Trust::of_records(&context.metadata, census);
+    context.traces.amend(context, &mut profile.trust);
     locations.chunk_by(|a, b| a.binary == b.binary).for_each(|run| unresolved.note_binary(run[0].binary));
     profile.trust.findings.extend(unresolved.findings(context));
     profile.trust.findings.extend(context.unwinding.findings(&context.timeline));
     profile.trust.findings.extend(full_call_records(&context.metadata, &profile));
-    profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
+    if !context.traces.gives_stacks() {
+        profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
+    }
     profile.trust.findings.extend(why_empty(&profile, census));
     profile
 }

@@ -13,6 +13,7 @@ pub(crate) use merge::merge;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::recording::Recording;
+use crate::trace::{self, Itrace};
 use crate::workers;
 
 /// What a [`Profile`] tells apart. Each thing costs time and memory, so the default is functions with
@@ -66,11 +67,12 @@ impl Recording {
     /// Counts and names the samples.
     pub fn profile(self, detail: &Detail) -> Result<Profile, Error> {
         let mut counters: Vec<Counter> = (0..self.workers()).map(|_| Counter::default()).collect();
-        let (context, census) = self.read(true, |context, batch| {
+        let (context, census) = self.or_itrace(Itrace::for_profile).read(true, |context, batch| {
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, detail, chunk)
             })
         })?;
+        trace::count(&context, detail, &mut counters)?;
         Ok(merge(&context, &census, detail, counters))
     }
 }

@@ -95,6 +95,9 @@ impl BinaryNames {
         if matches!(self.key.kind, BinaryKind::Jit { .. }) {
             return self.jit()?.code(offset);
         }
+        if let Some(code) = self.context.kcore.code(&self.context.options, &self.key, offset) {
+            return Some(code);
+        }
         let elf = self.elf().filter(|elf| elf.has_code())?;
         let bias = self.image().ok()?.bias;
         let offset = bias.map_or(Some(offset), |bias| elf.offset_of(offset.wrapping_sub(bias)))?;

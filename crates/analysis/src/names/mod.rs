@@ -8,6 +8,7 @@ mod debuginfod;
 mod embedded;
 mod file;
 mod jit;
+mod kcore;
 mod kernel;
 mod locate;
 mod lookup;
@@ -50,6 +51,8 @@ pub struct NameOptions {
     pub kallsyms: Option<PathBuf>,
     /// The recorded kernel's ELF file.
     pub vmlinux: Option<PathBuf>,
+    /// A copy of the recorded kernel's code, as `perf record --kcore` makes it.
+    pub kcore: Option<PathBuf>,
     /// Show names as the linker spells them.
     pub keep_mangled: bool,
     /// When the recording ended, such as its file's modification time. A binary that has no build id and
@@ -79,6 +82,7 @@ struct Context {
     processes: Arc<Processes>,
     /// Why a download failed. No other is tried, since each might wait as long.
     download_failure: OnceLock<String>,
+    kcore: kcore::Kcore,
 }
 
 impl Context {
@@ -141,6 +145,7 @@ impl Names {
             kernel,
             processes,
             download_failure: OnceLock::new(),
+            kcore: kcore::Kcore::default(),
             options,
         };
         Self { context: Arc::new(context), binaries: Mutex::default() }

@@ -13,6 +13,7 @@ use crate::filter::Filter;
 use crate::names::{BinaryNames, NameOptions, Names};
 use crate::profile::{Binary, StackId, Stacks};
 use crate::timeline::{BinaryIndex, Timeline};
+use crate::trace::Traces;
 use crate::unwind::Unwinding;
 
 pub(crate) struct Context {
@@ -21,6 +22,7 @@ pub(crate) struct Context {
     pub(crate) timeline: Timeline,
     pub(crate) names: Arc<Names>,
     pub(crate) unwinding: Unwinding,
+    pub(crate) traces: Traces,
     pub(crate) filter: Filter,
     /// Whether a moment is a time, and not a position among the records.
     pub(crate) timed: bool,
@@ -52,6 +54,7 @@ impl Context {
             timeline: Timeline::new(metadata),
             names: Arc::new(Names::new(metadata, name_options.clone())?),
             unwinding: Unwinding::new(metadata),
+            traces: Traces::default(),
             filter: filter.clone(),
             timed: is_timed(metadata),
             progress,

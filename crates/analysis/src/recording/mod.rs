@@ -12,7 +12,7 @@ pub use census::{Census, EventCensus};
 pub(crate) use chunk::{Chunk, Item};
 pub(crate) use context::Context;
 pub use progress::Progress;
-pub(crate) use scan::Batch;
+pub(crate) use scan::{Batch, is_timed};
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -23,6 +23,7 @@ use perfscope_format::{Metadata, Reader};
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::names::NameOptions;
+use crate::trace::{Itrace, Traces};
 use crate::trust::Trust;
 use scan::Scanner;
 
@@ -42,6 +43,7 @@ pub struct Recording {
     reader: Reader,
     names: NameOptions,
     filter: Filter,
+    pub(crate) itrace: Option<Itrace>,
     chunk_size: usize,
     workers: usize,
     progress: Arc<Progress>,
@@ -51,6 +53,7 @@ impl Recording {
     /// Opens a file, a folder or a named pipe.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let mut recording = Self::new(Reader::open(&path)?);
+        recording.names.use_kernel_copy(path.as_ref());
         recording.names.recorded_at =
             path.as_ref().metadata().ok().filter(|file| file.is_file()).and_then(|file| file.modified().ok());
         Ok(recording)
@@ -64,6 +67,7 @@ impl Recording {
             reader,
             names: NameOptions::default(),
             filter: Filter::default(),
+            itrace: None,
             chunk_size: 256 << 10,
             workers,
             progress,
@@ -72,10 +76,7 @@ impl Recording {
 
     /// Sets where names are looked for.
     pub fn with_names(self, names: NameOptions) -> Self {
-        Self {
-            names: NameOptions { recorded_at: names.recorded_at.or(self.names.recorded_at), ..names },
-            ..self
-        }
+        Self { names: names.or(self.names), ..self }
     }
 
     /// Sets which samples count.
@@ -124,10 +125,15 @@ impl Recording {
             thread::spawn(move || names.preload_kernel());
         }
 
+        let itrace = self.itrace.unwrap_or_default();
+        let keeps_traces = itrace.makes_anything();
         // Not a scoped thread: a failure here must not wait for a pipe that has gone quiet.
         let (sender, batches) = mpsc::sync_channel(0);
         let scanning = thread::spawn(move || {
             let mut scanner = Scanner::new(&mut reader, &progress, chunk_size);
+            if keeps_traces {
+                scanner.keep_traces();
+            }
             while let Some(batch) = scanner.next_batch()? {
                 if sender.send(batch).is_err() {
                     break;
@@ -137,6 +143,9 @@ impl Recording {
         });
         for mut batch in batches {
             context.prepare(&mut batch)?;
+            if let Some(traces) = batch.traces.take() {
+                context.traces = Traces::new(traces, &itrace, &mut context.metadata)?;
+            }
             handle(&context, batch)?;
         }
         let mut census = scanning.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;

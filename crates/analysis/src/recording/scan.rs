@@ -1,13 +1,12 @@
 //! The one serial pass: cut chunks, count records, and set aside those that others depend on.
 
-use perfscope_format::{
-    Attr, AttrFlags, Block, Codec, Metadata, Payload, RawRecord, Reader, RecordType, SampleType,
-};
+use perfscope_format::{Attr, AttrFlags, Block, Codec, Metadata, RawRecord, Reader, RecordType, SampleType};
 
 use super::chunk::{Bytes, Chunk, Counters, counter_key};
 use super::{Census, Progress};
 use crate::error::Error;
 use crate::timeline::SideBand;
+use crate::trace::Collected;
 
 /// How much of a compressed file is held before it is handled.
 const BATCH_BYTES: usize = 4 << 20;
@@ -18,8 +17,8 @@ pub(crate) struct Batch {
     pub(crate) chunks: Vec<Chunk>,
     /// No later batch has a record before this moment.
     pub(crate) horizon: u64,
-    /// The AUXTRACE records met since the last batch, each with its trace.
-    pub(crate) traces: Vec<(Vec<u8>, Payload)>,
+    /// The hardware traces, which come with the last batch.
+    pub(super) traces: Option<Collected>,
     pub(super) side_band: SideBand,
     /// The CALLCHAIN_DEFERRED records met since the last batch.
     pub(super) deferred: Vec<u8>,
@@ -30,7 +29,7 @@ pub(crate) struct Batch {
 }
 
 /// Whether records can be ordered by time. If not, they are taken in the order stored.
-pub(super) fn is_timed(metadata: &Metadata) -> bool {
+pub(crate) fn is_timed(metadata: &Metadata) -> bool {
     let timed = |attr: &Attr| {
         attr.sample_type.contains(SampleType::TIME) && attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
     };
@@ -51,6 +50,7 @@ struct State {
     /// The attributes of the events that read counters.
     reading: Vec<Option<Attr>>,
     counters: Counters,
+    traces: Option<Collected>,
     timed: bool,
     chunk_size: usize,
     position: u64,
@@ -69,6 +69,11 @@ impl<'a> Scanner<'a> {
         let mut state = State { timed: is_timed(reader.metadata()), chunk_size, ..State::default() };
         state.learn_events(reader.metadata());
         Self { reader, progress, state, ended: false }
+    }
+
+    /// Keeps the hardware traces. A recording of Intel PT then comes as one batch.
+    pub(super) fn keep_traces(&mut self) {
+        self.state.traces = Some(Collected::new(self.reader.metadata()));
     }
 
     pub(super) fn into_census(self) -> Census {
@@ -94,12 +99,15 @@ impl<'a> Scanner<'a> {
             let advance = read.saturating_sub(std::mem::replace(&mut self.state.input_read, read));
             self.progress.advance(advance);
             self.state.waiting.chunks.last_mut().into_iter().for_each(|chunk| chunk.input_bytes += advance);
+            let can_cut = can_cut && !self.state.traces.as_ref().is_some_and(Collected::is_pt);
             if can_cut && self.state.round_ended && self.state.held >= enough {
                 return Ok(Some(self.release(self.state.waiting.horizon)));
             }
         }
         self.ended = true;
-        Ok(Some(Batch { span: self.state.census.sample_span, ..self.release(u64::MAX) }))
+        let traces = self.state.traces.take();
+        let span = traces.as_ref().and_then(Collected::span).or(self.state.census.sample_span);
+        Ok(Some(Batch { span, traces, ..self.release(u64::MAX) }))
     }
 
     fn release(&mut self, horizon: u64) -> Batch {
@@ -109,7 +117,7 @@ impl<'a> Scanner<'a> {
         Batch {
             chunks,
             horizon: state.waiting.chunks.iter().map(|chunk| chunk.first).fold(horizon, u64::min),
-            traces: std::mem::take(&mut state.waiting.traces),
+            traces: None,
             side_band: state.waiting.side_band.release(horizon, self.reader.codec().endian()),
             deferred: std::mem::take(&mut state.waiting.deferred),
             metadata: std::mem::take(&mut state.metadata_changed).then(|| self.reader.metadata().clone()),
@@ -127,8 +135,8 @@ impl State {
 
     /// Returns whether the block adds to the metadata.
     fn scan(&mut self, block: &Block<'_>) -> bool {
-        if let Some(payload) = &block.payload {
-            self.waiting.traces.push((block.bytes.to_vec(), payload.clone()));
+        if let Some(traces) = &mut self.traces {
+            traces.scan(block);
         }
         let mut chunk = self.chunk_for(block);
         let mut has_metadata = false;

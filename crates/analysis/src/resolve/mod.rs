@@ -157,6 +157,10 @@ impl Resolver {
         Resolved { address, location: LocationId(slot.2) }
     }
 
+    pub(crate) fn number(&mut self, location: Location) -> LocationId {
+        LocationId(self.locations.intern(location))
+    }
+
     #[inline]
     pub(crate) fn location(&self, id: LocationId) -> Location {
         self.locations[id.0]

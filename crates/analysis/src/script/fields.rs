@@ -2,9 +2,10 @@
 
 use std::str::FromStr;
 
-use perfscope_format::{Attr, Event, EventType, SampleType};
+use perfscope_format::{Attr, Event, EventType, Metadata, SampleType};
 
 use crate::error::Error;
+use crate::trace::{SYNTHETIC, is_pt};
 
 bitflags::bitflags! {
     /// The fields of a line. Each is named in `-F` as here, in lower case.
@@ -37,6 +38,11 @@ bitflags::bitflags! {
         const BRSTACK = 1 << 40;
         const BRSTACKSYM = 1 << 41;
         const BRSTACKOFF = 1 << 42;
+        const FLAGS = 1 << 32;
+        const SYNTH = 1 << 33;
+        const CALLINDENT = 1 << 34;
+        const INSN = 1 << 35;
+        const INSNLEN = 1 << 36;
     }
 }
 
@@ -77,6 +83,8 @@ impl Fields {
             EventType::TRACEPOINT if shows_stack => head | Self::TRACE | code,
             EventType::TRACEPOINT => head | Self::TRACE,
             EventType::RAW => head | Self::PERIOD | code | memory,
+            SYNTHETIC => head | Self::SYNTH | code,
+            _ if super::trace::is_branch(attr) => head | Self::PERIOD | code | Self::ADDR,
             _ => head | Self::PERIOD | code,
         }
     }
@@ -86,7 +94,12 @@ impl Fields {
     }
 
     /// The fields for an event. One that was asked for by name and not recorded is an error.
-    pub(crate) fn of(event: &Event, shows_stack: bool, choices: &[FieldChoice]) -> Result<Self, Error> {
+    pub(crate) fn of(
+        metadata: &Metadata,
+        event: &Event,
+        shows_stack: bool,
+        choices: &[FieldChoice],
+    ) -> Result<Self, Error> {
         let attr = &event.attr;
         let (mut fields, mut asked) = (Self::default_for(attr, shows_stack), Self::empty());
         for choice in choices.iter().filter(|choice| choice.events.is_none_or(|kind| kind == attr.kind)) {
@@ -97,9 +110,18 @@ impl Fields {
             };
             (fields, asked) = (fields - choice.removed, asked - choice.removed);
         }
-        let never_samples = attr.kind == EventType::SOFTWARE && attr.config == 9;
+        let never_samples = attr.kind == EventType::SOFTWARE && attr.config == 9 || is_pt(event);
+        let is_traced = metadata.events.iter().any(is_pt);
+        if let Some(field) =
+            (asked & (Self::CALLINDENT | Self::INSN | Self::INSNLEN)).iter().find(|_| !is_traced)
+        {
+            let message = format!("the field '{}' needs a trace; record with -e intel_pt//u", field.names());
+            return Err(Error::Request(message));
+        }
+        // As in perf, the events of a trace share one choice of fields, whichever of them has these.
+        let lent = if is_traced { asked & (Self::ADDR | Self::CPU) } else { Self::empty() };
         for (field, _, attribute, flag) in
-            NEEDS.into_iter().filter(|need| !attr.sample_type.intersects(need.1))
+            NEEDS.into_iter().filter(|need| !attr.sample_type.intersects(need.1) && !lent.contains(need.0))
         {
             if asked.contains(field) && !never_samples {
                 // perf2bolt knows a recording without data addresses by the first two sentences.
@@ -127,6 +149,12 @@ pub struct FieldChoice {
     removed: Fields,
 }
 
+impl FieldChoice {
+    pub(crate) fn adds(&self, field: Fields) -> bool {
+        self.added.contains(field)
+    }
+}
+
 impl FromStr for FieldChoice {
     type Err = String;
 
@@ -137,9 +165,10 @@ impl FromStr for FieldChoice {
             Some(("sw", list)) => (Some(EventType::SOFTWARE), list),
             Some(("trace", list)) => (Some(EventType::TRACEPOINT), list),
             Some(("raw", list)) => (Some(EventType::RAW), list),
+            Some(("synth", list)) => (Some(SYNTHETIC), list),
             Some(("break", list)) => (Some(EventType::BREAKPOINT), list),
             Some((other, _)) => {
-                return Err(format!("'{other}' is no type of event; use hw, sw, trace, raw or break"));
+                return Err(format!("'{other}' is no type of event; use hw, sw, trace, raw, break or synth"));
             }
         };
         let mut choice = Self { events, replaces: !list.starts_with(['+', '-']), ..Self::default() };

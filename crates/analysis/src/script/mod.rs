@@ -8,6 +8,7 @@ mod places;
 mod printer;
 mod side_band;
 mod text;
+mod trace;
 
 pub use fields::FieldChoice;
 
@@ -18,6 +19,7 @@ use perfscope_format::RecordType;
 use crate::error::Error;
 use crate::recording::{Context, Recording};
 use crate::stream::Stream;
+use crate::trace::Itrace;
 use crate::trust::{Trust, Unresolved};
 use printer::SamplePrinter;
 use text::Text;
@@ -59,13 +61,17 @@ impl Recording {
         branches::check(self.metadata(), &options.fields)?;
         let mut needs_names = false;
         for event in &self.metadata().events {
-            needs_names |= fields::Fields::of(event, options.max_stack > 0, &options.fields)?
-                .contains(fields::Fields::SYM);
+            needs_names |=
+                fields::Fields::of(self.metadata(), event, options.max_stack > 0, &options.fields)?
+                    .contains(fields::Fields::SYM);
         }
         let mut stream = Stream::new((0..self.workers()).map(|_| SamplePrinter::new(options)));
-        let (context, census) = self.read(needs_names, |context, batch| stream.write(context, batch, out))?;
+        let (context, census) = self
+            .or_itrace(Itrace::for_script)
+            .read(needs_names, |context, batch| stream.write(context, batch, out))?;
 
         let mut trust = Trust::of_records(&context.metadata, &census);
+        context.traces.amend(&context, &mut trust);
         let mut unresolved = Unresolved::default();
         stream.into_printers().for_each(|printer| unresolved.merge(printer.places.unresolved));
         trust.findings.extend(unresolved.findings(&context));

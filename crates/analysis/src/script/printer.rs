@@ -9,11 +9,12 @@ use super::branches::BranchTexts;
 use super::fields::Fields;
 use super::places::{Places, StyleId};
 use super::text::Text;
-use super::{ScriptOptions, hardware, payload, put_address, side_band};
+use super::{ScriptOptions, hardware, payload, put_address, side_band, trace};
 use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Resolved, Resolver};
 use crate::stream::Printer;
+use crate::trace::{Made, MadeList};
 
 /// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
 const MOST_LOCATIONS: usize = 500_000;
@@ -28,6 +29,7 @@ pub(crate) struct Layout {
     pub(crate) shows_stack: bool,
     /// Whether the data address is worth a name, as that of a page fault is.
     names_address: bool,
+    is_branch: bool,
     pub(crate) place: StyleId,
     frame: StyleId,
 }
@@ -43,6 +45,7 @@ pub(crate) struct SamplePrinter<'a> {
     thread_name: Option<Vec<u8>>,
     frames: Vec<Resolved>,
     branches: BranchTexts,
+    pub(super) traced: trace::Memory,
 }
 
 impl<'a> SamplePrinter<'a> {
@@ -58,6 +61,7 @@ impl<'a> SamplePrinter<'a> {
             thread_name: None,
             frames: Vec::new(),
             branches: BranchTexts::default(),
+            traced: trace::Memory::default(),
         }
     }
 
@@ -76,12 +80,13 @@ impl<'a> SamplePrinter<'a> {
         for (event, described) in events.iter().zip(described) {
             let attr = &event.attr;
             let has_stack = self.options.max_stack > 0 && attr.sample_type.contains(SampleType::CALLCHAIN);
-            let fields = Fields::of(event, has_stack, &self.options.fields)?;
+            let fields = Fields::of(&context.metadata, event, has_stack, &self.options.fields)?;
             self.layouts.push(Layout {
                 fields,
                 label: Vec::new().right(Vec::new().name(&described.name), width).put(": ").clone(),
                 shows_stack: has_stack && fields.contains(Fields::IP),
                 names_address: attr.kind == EventType::SOFTWARE && PAGE_FAULTS.contains(&attr.config),
+                is_branch: trace::is_branch(attr),
                 place: self.places.style(fields, false),
                 frame: self.places.style(fields, true),
             });
@@ -140,14 +145,26 @@ impl<'a> SamplePrinter<'a> {
 
     /// The rest of a sample, from its period on.
     #[inline]
-    pub(crate) fn tail(&mut self, context: &Context, sample: &Sample<'_>, out: &mut Vec<u8>) {
+    pub(crate) fn tail(
+        &mut self,
+        context: &Context,
+        sample: &Sample<'_>,
+        made: Option<&Made>,
+        out: &mut Vec<u8>,
+    ) {
         let Some(layout) = self.layouts.get(sample.event) else { return };
-        let &Layout { fields, shows_stack, names_address, place, frame, .. } = layout;
+        let &Layout { fields, shows_stack, names_address, is_branch, place, frame, .. } = layout;
         if fields.contains(Fields::PERIOD) {
             out.decimal(sample.period, 10).put(" ");
         }
         if fields.contains(Fields::EVENT) {
             out.put(&layout.label);
+        }
+        if fields.intersects(Fields::FLAGS | Fields::SYNTH) {
+            trace::write_kind(context, fields, sample, made, out);
+        }
+        if is_branch {
+            return self.write_branch(context, sample, made, out);
         }
         if fields.contains(Fields::TRACE) {
             payload::write(context, self.resolver.task(), &self.tracepoints, sample, out);
@@ -178,6 +195,7 @@ impl<'a> SamplePrinter<'a> {
         if fields.intersects(Fields::BRANCHES) {
             self.branches.write(context, (&mut self.resolver, &mut self.places), fields, sample, out);
         }
+        self.write_instruction(context, fields, made, out);
         hardware::write_pages(context, fields, sample, out);
         out.put("\n");
     }
@@ -198,21 +216,33 @@ impl Printer for SamplePrinter<'_> {
         if self.resolver.locations().len() > MOST_LOCATIONS || self.places.size() > MOST_TEXT {
             self.resolver = Resolver::default();
             self.places.clear();
+            self.traced = trace::Memory::default();
         }
         self.resolver.forget_task();
+        self.traced.forget_head();
         self.learn_events(context)
     }
 
     #[inline]
     fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, misc: u16, out: &mut Vec<u8>) {
+        self.traced.forget_head();
         let fields = self.layouts.get(sample.event).map(|layout| layout.fields).unwrap_or_default();
         if !fields.is_empty()
             && self.enter(context, sample.pid, sample.tid, moment)
             && self.keeps_code(context, sample, fields)
         {
             self.head(&sample.sample_id(), || misc_letters(RecordType::SAMPLE, misc), out);
-            self.tail(context, sample, out);
+            self.tail(context, sample, None, out);
         }
+    }
+
+    #[inline]
+    fn made(&mut self, context: &Context, list: &MadeList, made: &Made, out: &mut Vec<u8>) {
+        self.write_made(context, list, made, out);
+    }
+
+    fn needs_depths(&self) -> bool {
+        self.options.fields.iter().any(|choice| choice.adds(Fields::CALLINDENT))
     }
 
     fn shows(&self, kind: RecordType) -> bool {
@@ -226,6 +256,7 @@ impl Printer for SamplePrinter<'_> {
         if !context.timed && id.tid == -1 {
             (id.pid, id.tid, id.cpu) = (pid, tid, 0);
         }
+        self.traced.forget_head();
         if self.enter(context, pid, tid, moment) {
             self.head(&id, || misc_letters(raw.kind, raw.misc), out);
             side_band::write(context, raw, &record, out);

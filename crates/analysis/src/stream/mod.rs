@@ -3,6 +3,7 @@
 //! It loads a few chunks at a time and sorts an index of their records. What is older than every chunk
 //! still to come is cut into slices, which workers print and then write in turn.
 
+mod made;
 mod turns;
 
 use std::io::Write;
@@ -12,6 +13,7 @@ use rayon::prelude::*;
 
 use crate::error::Error;
 use crate::recording::{Batch, Chunk, Context, Item};
+use crate::trace::{Made, MadeList, Sampler};
 use crate::workers;
 pub(crate) use turns::Turns;
 
@@ -27,6 +29,14 @@ pub(crate) trait Printer: Send {
     /// Whether [`Self::record`] prints this type.
     fn shows(&self, kind: RecordType) -> bool;
     fn record(&mut self, context: &Context, moment: u64, raw: &RawRecord<'_>, out: &mut Vec<u8>);
+
+    /// A sample or an error from a trace.
+    fn made(&mut self, context: &Context, list: &MadeList, made: &Made, out: &mut Vec<u8>);
+
+    /// Whether [`Self::made`] needs the depth of calls.
+    fn needs_depths(&self) -> bool {
+        false
+    }
 }
 
 /// A record that waits for its turn.
@@ -87,12 +97,17 @@ impl<P: Printer> Stream<P> {
         let mut chunks = batch.chunks;
         // A chunk of nothing but records without times has them ahead of everything else.
         chunks.sort_by_key(|chunk| chunk.first.min(chunk.last));
+        let mut sampler =
+            Sampler::new(context, self.workers.iter().any(|worker| worker.printer.needs_depths()));
         let mut rest = &mut chunks[..];
         loop {
             let (window, later) = rest.split_at_mut(rest.len().min(CHUNKS_FOR_WORKER * self.workers.len()));
             self.load(context, window)?;
             let horizon =
                 later.first().map_or(batch.horizon, |next| batch.horizon.min(next.first.min(next.last)));
+            if let Some(sampler) = &mut sampler {
+                self.print_made(context, sampler, horizon, out)?;
+            }
             self.print(context, horizon, out)?;
             if later.is_empty() {
                 return out.flush().map_err(Error::Write);

@@ -171,6 +171,11 @@ impl Timeline {
         &self.binaries.keys[index.index()]
     }
 
+    /// The length of the longest path of a binary.
+    pub(crate) fn longest_path(&self) -> usize {
+        self.binaries.keys.iter().map(|key| key.path.len()).max().unwrap_or(0)
+    }
+
     /// Whether a binary runs in the kernel.
     pub(crate) fn is_kernel(&self, index: BinaryIndex) -> bool {
         let kind = &self.binary(index).kind;

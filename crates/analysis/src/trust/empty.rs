@@ -10,8 +10,8 @@ pub(crate) fn why_empty(profile: &Profile, census: &Census) -> Option<Finding> {
     if !profile.entries.is_empty() {
         return None;
     }
-    let (reason, remedy) = if census.samples() > 0 {
-        let reason = format!("the filters leave out all {} that were recorded", census.samples());
+    let (reason, remedy) = if profile.trust.samples > 0 {
+        let reason = format!("the filters leave out all {} that were recorded", profile.trust.samples);
         (reason, "Widen the filters; `perfscope report --sort comm,pid,dso` lists what there is.")
     } else if census.lost() > 0 || profile.trust.is_damaged() {
         ("any that were taken are lost".into(), "Mend the loss or the damage, and record again.")

@@ -4,6 +4,7 @@ mod buildid_list;
 mod doctor;
 mod evlist;
 mod export;
+mod inject;
 mod list;
 mod profile;
 mod pt;
@@ -26,6 +27,7 @@ pub(crate) enum Command {
     Profile(profile::Args),
     Export(export::Args),
     List(list::Args),
+    Inject(inject::Args),
     Pt(pt::Args),
     Record(Box<record::Args>),
     Redact(redact::Args),
@@ -46,6 +48,7 @@ impl Command {
             Self::Export(args) => export::run(args),
             Self::List(args) => list::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Inject(args) => inject::run(args),
             Self::Pt(args) => pt::run(args),
             Self::Redact(args) => redact::run(args),
             Self::Record(args) => record::run(*args),

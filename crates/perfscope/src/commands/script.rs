@@ -8,6 +8,7 @@ use perfscope_format::RecordType;
 
 use crate::header::{self, HeaderArgs};
 use crate::options::input::SourceArgs;
+use crate::options::trace::TraceViewArgs;
 use crate::terminal::{progress, stdout};
 
 /// Print every sample in order of time, as perf script does
@@ -42,6 +43,8 @@ pub(crate) struct Args {
     #[arg(long)]
     show_lost_events: bool,
     #[command(flatten)]
+    view: TraceViewArgs,
+    #[command(flatten)]
     header: HeaderArgs,
     #[command(flatten)]
     source: SourceArgs,
@@ -54,6 +57,7 @@ impl Args {
         options.max_stack = if self.hide_call_graph { 0 } else { self.source.names.max_stack() };
         options.inlines = self.source.names.inlines();
         options.nanoseconds = self.ns;
+        self.view.amend(&mut options);
         options.full_source_paths = self.full_source_path;
         let records: [(bool, &[RecordType]); 4] = [
             (self.show_mmap_events, &[RecordType::MMAP, RecordType::MMAP2]),
@@ -68,7 +72,8 @@ impl Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (input, recording) = (&args.source.input, args.source.recording()?);
+    let (input, recording) =
+        (&args.source.input, args.view.apply(&args.source.trace, args.source.recording()?)?);
     let mut out = stdout::unbuffered()?;
     if args.header.is_wanted() {
         header::write(recording.metadata(), &mut out)?;

@@ -16,6 +16,7 @@ use perfscope_format::{Damage, Metadata, Reader};
 use super::addresses::AddressArgs;
 use super::filter::FilterArgs;
 use super::names::NameArgs;
+use super::trace::TraceArgs;
 use crate::terminal::progress;
 
 /// Which recording to read.
@@ -108,6 +109,8 @@ pub(crate) struct SourceArgs {
     #[command(flatten)]
     pub(crate) input: InputArgs,
     #[command(flatten)]
+    pub(crate) trace: TraceArgs,
+    #[command(flatten)]
     pub(crate) filter: FilterArgs,
     #[command(flatten)]
     pub(crate) names: NameArgs,
@@ -117,7 +120,11 @@ pub(crate) struct SourceArgs {
 
 impl SourceArgs {
     pub(crate) fn recording(&self) -> anyhow::Result<Recording> {
-        Ok(self.input.recording()?.with_names(self.names.options()).with_filter(self.filter.filter()))
+        Ok(self
+            .trace
+            .apply(self.input.recording()?)
+            .with_names(self.names.options())
+            .with_filter(self.filter.filter()))
     }
 
     /// Counts a recording that [`Self::recording`] gave.

@@ -7,3 +7,4 @@ pub(crate) mod filter;
 pub(crate) mod input;
 pub(crate) mod names;
 pub(crate) mod target;
+pub(crate) mod trace;

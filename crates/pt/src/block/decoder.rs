@@ -34,6 +34,11 @@ impl<I: Image> Decoder<I> {
         Self { path }
     }
 
+    /// The image.
+    pub fn image(&self) -> &I {
+        &self.path.image
+    }
+
     /// The image, to point it at another CPU's or thread's history between pieces.
     pub fn image_mut(&mut self) -> &mut I {
         &mut self.path.image
@@ -238,7 +243,7 @@ impl<I: Image> Path<I> {
         self.missing_section = None;
         self.enter_context(sink);
         self.tell_time(sink);
-        sink(Item::Note { packet: Packet::Psb, ip });
+        sink(Item::Sync(self.offset()));
         if self.cursor.ratio != 0 {
             sink(Item::Note { packet: Packet::Cbr(self.cursor.ratio), ip });
         }
@@ -283,13 +288,14 @@ impl<I: Image> Path<I> {
             self.graph.section_of(&self.graph[node])
         });
         self.tell_time(sink);
-        sink(Item::Error(Error {
-            offset: self.piece.offset.wrapping_add(self.cursor.offset as u64),
-            fault,
-            ip,
-        }));
+        sink(Item::Error(Error { offset: self.offset(), fault, ip }));
         self.state = State::Lost;
         self.returns.clear();
+    }
+
+    /// Where the last event lies in the trace.
+    fn offset(&self) -> u64 {
+        self.piece.offset.wrapping_add(self.cursor.offset as u64)
     }
 
     #[inline]

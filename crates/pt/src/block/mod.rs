@@ -28,7 +28,9 @@ pub enum Item {
         /// Whether the path ends here.
         disables: bool,
     },
-    /// A packet that does not steer the path. A PSB gives one, as do changes of state in its PSB+.
+    /// A PSB packet lies at this offset. Its CBR, and its MODE.TSX within a transaction, follow as notes.
+    Sync(u64),
+    /// A packet that does not steer the path.
     Note {
         /// The packet.
         packet: Packet,

@@ -85,11 +85,11 @@ impl<I: Image> Profiler<I> {
         }
     }
 
-    /// The counts, in no particular order.
-    pub fn finish(mut self) -> Vec<Count> {
+    /// Takes the counts so far, in no particular order.
+    pub fn take_counts(&mut self) -> Vec<Count> {
         self.drain();
         let count = |((owner, section, instructions), times)| Count { owner, section, instructions, times };
-        self.counts.into_iter().map(count).collect()
+        std::mem::take(&mut self.counts).into_iter().map(count).collect()
     }
 
     fn drain(&mut self) {

@@ -224,7 +224,7 @@ fn counts_follow_a_switch_to_another_process() {
     let mut profiler = Profiler::new(Config::default(), Switching { images: [&first, &second], current: 0 });
     profiler.add(Piece::whole(trace.take()), |_| {});
     let mut totals = [0; 2];
-    for count in profiler.finish() {
+    for count in profiler.take_counts() {
         assert_eq!(count.owner, count.section);
         totals[count.owner as usize] += count.times * u64::from(count.instructions.count());
     }

@@ -59,7 +59,7 @@ fn assert_profile_agrees(config: Config, image: &RawImage, pieces: Vec<Piece>, d
         profiler.add(piece, |item| errors.extend(Some(item).filter(is_error)));
     }
     let (mut counted, mut expected) = (BTreeMap::new(), BTreeMap::new());
-    for count in profiler.finish() {
+    for count in profiler.take_counts() {
         count
             .instructions
             .addresses()
@@ -85,7 +85,6 @@ fn path_with(config: Config, image: &RawImage, trace: &[u8]) -> String {
             }
             Item::Begin(ip) => words.push(format!(">{}", near(ip))),
             Item::Interrupt { from, .. } => words.push(format!("[interrupt@{}]", near(from))),
-            Item::Note { packet: perfscope_pt::Packet::Psb, .. } => {}
             Item::Note { packet, ip } => words.push(format!("[{packet}{}]", at(ip))),
             Item::Error(error) => words.push(format!("[{:?}{}]", error.fault, at(error.ip))),
             Item::Unfinished(ip) => words.push(format!("[unfinished@{}]", near(ip))),

@@ -95,6 +95,7 @@ impl Recording {
     pub fn branches(self, spans: Spans, detail: &Detail) -> Result<BranchProfile, Error> {
         let detail = &Detail { inlines: false, ..detail.clone() };
         let mut counters: Vec<_> = (0..self.workers()).map(|_| SpanCounter::default()).collect();
+        self.refuse_itrace()?;
         let (context, census) = self.read(true, |context, batch| {
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, spans, detail, chunk)

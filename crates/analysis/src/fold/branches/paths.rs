@@ -91,6 +91,7 @@ impl Recording {
     pub fn paths(self) -> Result<Paths, Error> {
         let detail = &Detail { lines: true, addresses: true, ..Detail::default() };
         let mut counters: Vec<_> = (0..self.workers()).map(|_| PathCounter::default()).collect();
+        self.refuse_itrace()?;
         let (context, census) = self.read(true, |context, batch| {
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, detail, chunk)

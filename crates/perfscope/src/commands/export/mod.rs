@@ -1,5 +1,6 @@
 //! `perfscope export`: a recording as a page, a picture, or a file for another tool.
 
+mod calls;
 mod choice;
 mod format;
 mod write;
@@ -58,7 +59,16 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let (input, path) = (args.source.input.path(), args.output.as_deref().unwrap_or(format.default_path()));
     format.check_output(path, Some(input))?;
 
-    let mut profile = args.source.profile(&format.detail(args.slice))?;
+    let (source, detail) = (&args.source, format.detail(args.slice));
+    let mut profile = match source.folded()? {
+        Some(profile) => profile,
+        None => match source.recording()? {
+            recording if format == Format::Perfetto && calls::are_wanted(&args, &recording) => {
+                return calls::export(source, recording, path);
+            }
+            recording => source.count(recording, &detail)?,
+        },
+    };
     ensure!(
         args.slice.is_none() || profile.about.time_slice.is_some(),
         "--slice needs times, which folded text lacks"

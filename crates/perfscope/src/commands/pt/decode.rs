@@ -218,7 +218,7 @@ fn print_counts(args: &Args, config: Config, code: &RawImage, errors: &mut Error
                 }
             });
         }
-        Ok(profiler.finish())
+        Ok(profiler.take_counts())
     };
     let mut runs = Vec::new();
     for counts in rayon::broadcast(count) {

@@ -142,7 +142,8 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
         return branches::report(args, recording, out).map(Some);
     }
     let has = |field| recording.metadata().events.iter().any(|event| event.attr.sample_type.contains(field));
-    let plan = Plan::new(args, has(SampleType::CALLCHAIN))?;
+    let has_stacks = has(SampleType::CALLCHAIN) || recording.has_traced_stacks();
+    let plan = Plan::new(args, has_stacks)?;
     ensure!(
         has(SampleType::CPU) || !plan.keys().contains(&Key::Cpu),
         "the samples do not say which CPU they ran on; record with --sample-cpu to sort by it"
@@ -153,7 +154,7 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
     );
     let wants_stacks = args.call_graph.is_some_and(|style| style.shape != graph_style::Shape::None);
     ensure!(
-        has(SampleType::CALLCHAIN) || !wants_stacks,
+        has_stacks || !wants_stacks,
         "-g needs call stacks, and the recording has none; record with -g or --call-graph"
     );
     let profile = source.count(recording, &plan.detail())?;

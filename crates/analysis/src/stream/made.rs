@@ -1,0 +1,58 @@
+//! Samples that are made from a trace, merged with the recorded ones.
+//!
+//! One worker at a time decodes the next few, and prints them while another decodes.
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Printer, Stream, Turns};
+use crate::error::Error;
+use crate::recording::Context;
+use crate::trace::{MadeList, Sampler};
+use crate::workers;
+
+impl<P: Printer> Stream<P> {
+    /// Prints the samples before `horizon`, and the waiting records that come before or among them.
+    pub(super) fn print_made(
+        &mut self,
+        context: &Context,
+        sampler: &mut Sampler<'_>,
+        horizon: u64,
+        out: &mut (dyn Write + Send),
+    ) -> Result<(), Error> {
+        self.waiting.sort_by_key(|entry| (entry.moment, entry.position));
+        let (turns, count) = (Turns::new(out), self.workers.len());
+        let source = Mutex::new((sampler, &self.waiting[..], 0..));
+        workers::share(&mut self.workers, 0..count, |worker, _| {
+            let mut list = MadeList::default();
+            loop {
+                let mut locked = source.lock().unwrap_or_else(PoisonError::into_inner);
+                let (sampler, waiting, numbers) = &mut *locked;
+                sampler.fill(&mut list, horizon)?;
+                let Some(last) = list.samples.last() else { return Ok::<_, Error>(()) };
+                let ready = waiting.partition_point(|entry| entry.moment <= last.moment);
+                let mut entries = waiting.split_off(..ready).unwrap_or_default().iter().peekable();
+                let turn = turns.book(numbers.next().unwrap_or_default());
+                drop(locked);
+
+                worker.text.clear();
+                worker.printer.begin(context)?;
+                for made in &list.samples {
+                    while let Some(entry) = entries.next_if(|entry| entry.moment <= made.moment) {
+                        let slot = &self.slots[entry.slot as usize];
+                        worker.print(
+                            context,
+                            entry,
+                            &slot.bytes[(entry.position - slot.position) as usize..],
+                        );
+                    }
+                    worker.printer.made(context, &list, made, &mut worker.text);
+                }
+                turn.write(&worker.text).map_err(Error::Write)?;
+            }
+        })?;
+        let left = source.into_inner().unwrap_or_else(PoisonError::into_inner).1.len();
+        self.waiting.drain(..self.waiting.len() - left);
+        Ok(())
+    }
+}

@@ -1,0 +1,104 @@
+//! The events that samples are made for, named and numbered as perf does.
+
+use perfscope_format::{Attr, AttrFlags, BranchSampleType, Event, EventType, Metadata, SampleType};
+
+use super::settings::Settings;
+use super::{Itrace, Period};
+
+/// The type of the events whose samples hold a packet's payload.
+pub(crate) const SYNTHETIC: EventType = EventType(1 << 31);
+const INSTRUCTIONS: u64 = 1;
+const BRANCHES: u64 = 4;
+/// Made events get ids this far above the recorded ones.
+const ID_DISTANCE: u64 = 1_000_000_000;
+
+/// The first seven are the `config` values of [`SYNTHETIC`] events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    PtWrite,
+    Mwait,
+    Pwre,
+    ExStop,
+    Pwrx,
+    Cbr,
+    Psb,
+    Branches,
+    Instructions,
+    Transactions,
+}
+
+/// The position of each kind's event in the metadata, if it is wanted.
+pub(super) struct Events([Option<u32>; 10]);
+
+impl Events {
+    pub(super) fn add(itrace: &Itrace, settings: &Settings, metadata: &mut Metadata) -> Self {
+        let exclusions = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+        let mut base = Attr::new(EventType::HARDWARE, INSTRUCTIONS);
+        base.flags = settings.attr.flags & (exclusions | AttrFlags::SAMPLE_ID_ALL);
+        base.sample_period = 1;
+        base.sample_type = SampleType::IDENTIFIER | SampleType::IP | SampleType::TID | SampleType::PERIOD;
+        base.sample_type.set(SampleType::TIME, settings.clock.is_some());
+        base.sample_type.set(SampleType::CPU, settings.per_cpu);
+        let suffix = match (
+            base.flags.contains(AttrFlags::EXCLUDE_KERNEL),
+            base.flags.contains(AttrFlags::EXCLUDE_USER),
+        ) {
+            (true, false) => ":u",
+            (false, true) => ":k",
+            _ => "",
+        };
+
+        let wanted = [
+            (itrace.branches.is_some(), Kind::Branches, "branches"),
+            (itrace.instructions.is_some(), Kind::Instructions, "instructions"),
+            (itrace.transactions, Kind::Transactions, "transactions"),
+            (itrace.ptwrites, Kind::PtWrite, "ptwrite"),
+            (itrace.power, Kind::Cbr, "cbr"),
+            (itrace.power, Kind::Psb, "psb"),
+            (itrace.power, Kind::Mwait, "mwait"),
+            (itrace.power, Kind::Pwre, "pwre"),
+            (itrace.power, Kind::ExStop, "exstop"),
+            (itrace.power, Kind::Pwrx, "pwrx"),
+        ];
+        let first_id =
+            metadata.events.iter().flat_map(|event| &event.ids).max().unwrap_or(&0).wrapping_add(ID_DISTANCE);
+        let mut events = Self([None; 10]);
+        for (_, kind, name) in wanted.into_iter().filter(|&(is_wanted, ..)| is_wanted) {
+            let (mut attr, mut name) = (base.clone(), name.to_owned());
+            match kind {
+                Kind::Branches => {
+                    (attr.config, name) = (BRANCHES, name + suffix);
+                    attr.sample_type |= SampleType::ADDR;
+                }
+                Kind::Instructions | Kind::Transactions => {
+                    attr.sample_type.set(SampleType::CALLCHAIN, itrace.calls > 0);
+                    if itrace.last_branches > 0 {
+                        attr.sample_type |= SampleType::BRANCH_STACK;
+                        attr.branch_sample_type = BranchSampleType::ANY;
+                    }
+                    if let (Kind::Instructions, Some(period)) = (kind, itrace.instructions) {
+                        let (Period::Instructions(count) | Period::Ticks(count) | Period::Nanoseconds(count)) =
+                            period;
+                        (attr.sample_period, name) = (count, name + suffix);
+                    }
+                }
+                _ => {
+                    (attr.kind, attr.config) = (SYNTHETIC, kind as u64);
+                    attr.sample_type |= SampleType::RAW;
+                }
+            }
+            events.0[kind as usize] = Some(metadata.events.len() as u32);
+            metadata.events.push(Event::new(name, attr, vec![first_id.wrapping_add(kind as u64)]));
+        }
+        events
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.iter().flatten().count()
+    }
+
+    #[inline]
+    pub(super) fn of(&self, kind: Kind) -> Option<u32> {
+        self.0[kind as usize]
+    }
+}

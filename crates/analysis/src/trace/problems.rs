@@ -1,0 +1,183 @@
+//! What could not be decoded, for the trust summary.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use perfscope_pt::{Error, Fault};
+
+use super::schedule::Runner;
+use super::settings::Settings;
+use super::{Collected, Pt};
+use crate::recording::Context;
+use crate::timeline::BinaryIndex;
+use crate::trust::Finding;
+
+const PLACES_SHOWN: usize = 3;
+
+/// The errors, by kind and binary.
+#[derive(Default)]
+pub(super) struct Problems(BTreeMap<(Kind, Option<BinaryIndex>), Tally>);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    MissingCode,
+    OtherCode,
+    BadPackets,
+    Overflow,
+    Gap,
+    UnknownCaller,
+}
+
+struct Tally {
+    count: u64,
+    /// The earliest by ring and offset, so that it does not depend on which worker came first.
+    first: (usize, Error),
+}
+
+impl Kind {
+    fn of(fault: Fault) -> Self {
+        match fault {
+            Fault::NoCode => Self::MissingCode,
+            Fault::Mismatch | Fault::BadInstruction | Fault::EndlessLoop => Self::OtherCode,
+            Fault::Overflow => Self::Overflow,
+            Fault::Gap => Self::Gap,
+            Fault::UnknownCaller => Self::UnknownCaller,
+            _ => Self::BadPackets,
+        }
+    }
+
+    /// The name, the cause and the remedy.
+    fn describe(self) -> (&'static str, &'static str, &'static str) {
+        match self {
+            Self::MissingCode => (
+                "trace_missing_code",
+                "it ran through code that is missing or has changed",
+                "Give the recorded files with --symfs. For the kernel, give --vmlinux or a folder from `perf record --kcore`.",
+            ),
+            Self::OtherCode => (
+                "trace_mismatch",
+                "it does not match the code, so the instructions just before may be wrong",
+                "Decode with the very files that ran. The kernel patches itself, so it needs `perf record --kcore`.",
+            ),
+            Self::BadPackets => (
+                "trace_damaged",
+                "its packets are damaged, so the instructions just before may be wrong",
+                "Copy the file again, or record again.",
+            ),
+            Self::Overflow => (
+                "trace_overflow",
+                "the processor dropped packets",
+                "Trace less: leave out `cyc` and `noretcomp`, raise `mtc_period`, or use an address filter.",
+            ),
+            Self::Gap => (
+                "trace_lost",
+                "its buffer ran full and data was lost",
+                "Record with a larger buffer (-m ,SIZE), an address filter, or --snapshot.",
+            ),
+            Self::UnknownCaller => (
+                "trace_unknown_caller",
+                "it returned from a call that had not been decoded",
+                "Mend the other errors, or record with `noretcomp`.",
+            ),
+        }
+    }
+}
+
+impl Problems {
+    pub(super) fn note(
+        &mut self,
+        context: &Context,
+        pt: &Pt,
+        ring: usize,
+        runner: Runner,
+        moment: u64,
+        error: Error,
+    ) {
+        let kind = Kind::of(error.fault);
+        let binary = error.ip.filter(|_| matches!(kind, Kind::MissingCode | Kind::OtherCode)).map(|ip| {
+            let task = context.timeline.task(runner.pid, runner.tid, moment);
+            pt.mapping(context, &task, ip).map_or(BinaryIndex::UNKNOWN, |mapping| mapping.binary)
+        });
+        let tally = self.0.entry((kind, binary)).or_insert(Tally { count: 0, first: (ring, error) });
+        *tally = Tally { count: tally.count + 1, first: tally.first.min((ring, error)) };
+    }
+
+    pub(super) fn findings(&self, context: &Context) -> Vec<Finding> {
+        let Some(pt) = &context.traces.pt else { return Vec::new() };
+        let mut all: Vec<_> = self.0.iter().map(|(&(kind, binary), tally)| (kind, binary, tally)).collect();
+        all.sort_by_key(|&(kind, _, tally)| (kind, Reverse(tally.count)));
+        let place = |&(kind, binary, tally): &(Kind, Option<BinaryIndex>, &Tally)| {
+            let (ring, Error { offset, ip, .. }) = tally.first;
+            let first = format!("first at offset {offset:#x} of {}", pt.rings[ring].name());
+            let Some((binary, ip)) = binary.zip(ip) else { return first };
+            let name = match binary {
+                BinaryIndex::UNKNOWN => "memory that the recording has no mapping for",
+                _ => &context.timeline.binary(binary).path,
+            };
+            let problem = context.names_of(binary).problem().filter(|_| kind == Kind::MissingCode);
+            let cause = problem.map_or(String::new(), |problem| format!("; {}", problem.cause));
+            // The summary goes into exports, which must not give the kernel's place away.
+            let address =
+                if ip < pt.settings.kernel_start { format!(", address {ip:#x}") } else { String::new() };
+            format!("{} in {name} ({first}{address}{cause})", tally.count)
+        };
+        let finding = |same: &[(Kind, _, &Tally)]| {
+            let (name, cause, remedy) = same[0].0.describe();
+            let mut places: Vec<String> = same.iter().take(PLACES_SHOWN).map(place).collect();
+            places.extend(
+                (same.len() > PLACES_SHOWN).then(|| format!("more in {} others", same.len() - PLACES_SHOWN)),
+            );
+            let times = match same.iter().map(|(.., tally)| tally.count).sum() {
+                1u64 => "once".into(),
+                count => format!("{count} times"),
+            };
+            Finding::new(
+                name,
+                format!("The trace broke off {times} because {cause}: {}.", places.join(", ")),
+                remedy,
+            )
+        };
+        all.chunk_by(|a, b| a.0 == b.0).map(finding).collect()
+    }
+}
+
+/// What follows from how the trace was made.
+pub(super) fn foreseen(settings: &Settings, collected: &Collected) -> Vec<Finding> {
+    let has_threads = collected.pids.len() > 1;
+    let cases = [
+        (
+            !settings.has_branches,
+            "trace_without_branches",
+            "The trace was made without branches, so it has events but no instructions.",
+            "Record without `branch=0`.",
+        ),
+        (
+            settings.per_cpu && has_threads && (settings.clock.is_none() || !collected.has_switch_records),
+            "trace_threads_guessed",
+            "The trace lacks times or context switches, so a CPU's instructions may be shown under the wrong thread.",
+            "Record with `tsc` and context switches, or with --per-thread.",
+        ),
+        (
+            collected.text_pokes > 0,
+            "trace_patched_kernel",
+            "The kernel patched its own code during the recording, which decoding does not follow.",
+            "Do not switch tracepoints or static keys while tracing the kernel.",
+        ),
+    ];
+    let finding = |(applies, kind, message, remedy): (bool, _, _, _)| {
+        applies.then(|| Finding::new(kind, message, remedy))
+    };
+    cases.into_iter().filter_map(finding).collect()
+}
+
+/// The number and the words that perf has for an error. Programs that read `script` match them.
+pub(crate) fn perf_error(fault: Fault) -> (u32, &'static str) {
+    match fault {
+        Fault::NoCode | Fault::BadInstruction => (5, "Failed to get instruction"),
+        Fault::Mismatch | Fault::UnknownCaller => (6, "Trace doesn't match instruction"),
+        Fault::Overflow => (7, "Overflow packet"),
+        Fault::Gap => (8, "Lost trace data"),
+        Fault::EndlessLoop => (10, "Never-ending loop"),
+        _ => (3, "Bad packet"),
+    }
+}

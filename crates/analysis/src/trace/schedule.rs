@@ -1,0 +1,78 @@
+//! Who ran on a CPU at any time.
+
+/// A thread; -1 if unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Runner {
+    pub(super) pid: i32,
+    pub(super) tid: i32,
+}
+
+/// A record of a context switch, which may tell of one side only.
+#[derive(Clone, Copy)]
+pub(super) struct Switch {
+    pub(super) time: u64,
+    pub(super) from: Option<Runner>,
+    pub(super) to: Option<Runner>,
+}
+
+/// Each runner, with the time from which it runs. The first runs from 0.
+pub(super) struct Schedule(Vec<(u64, Runner)>);
+
+impl Schedule {
+    pub(super) fn only(runner: Runner) -> Self {
+        Self(vec![(0, runner)])
+    }
+
+    /// Tracing starts before the record of a switch is written, and the trace's time lags besides. So a
+    /// thread is taken to run from when the one before it left.
+    pub(super) fn of(mut switches: Vec<Switch>, fallback: Runner) -> Self {
+        switches.sort_by_key(|switch| switch.time);
+        let (mut turns, mut idle_since) = (Vec::new(), Some(0));
+        for Switch { time, from, to } in switches {
+            for (runner, stays) in [(from, false), (to, true)] {
+                let Some(runner) = runner else { continue };
+                let since = idle_since.take().unwrap_or(time);
+                if turns.last().is_none_or(|&(_, last)| last != runner) {
+                    turns.push((since, runner));
+                }
+                idle_since = (!stays).then_some(time);
+            }
+        }
+        if turns.is_empty() { Self::only(fallback) } else { Self(turns) }
+    }
+
+    /// The runner at `time`, and the time at which the next takes over.
+    pub(super) fn at(&self, time: u64) -> (Runner, u64) {
+        let next = self.0.partition_point(|&(since, _)| since <= time);
+        (self.0[next - 1].1, self.0.get(next).map_or(u64::MAX, |&(since, _)| since))
+    }
+
+    pub(super) fn first(&self) -> Runner {
+        self.0[0].1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_between_two_threads_belongs_to_the_second() {
+        let runner = |tid| Runner { pid: 1, tid };
+        let switch = |time, from: Option<i32>, to: Option<i32>| Switch {
+            time,
+            from: from.map(runner),
+            to: to.map(runner),
+        };
+        let switches = vec![
+            switch(30, None, Some(2)),
+            switch(10, None, Some(1)),
+            switch(20, Some(1), None),
+            switch(40, Some(2), Some(3)),
+        ];
+        let schedule = Schedule::of(switches, runner(-1));
+        let found =
+            [0, 19, 20, 39, 40].map(|time| schedule.at(time)).map(|(runner, until)| (runner.tid, until));
+        assert_eq!(found, [(1, 20), (1, 20), (2, 40), (2, 40), (3, u64::MAX)]);
+    }
+}

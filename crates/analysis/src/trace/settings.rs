@@ -1,0 +1,205 @@
+//! How a trace was made: the AUXTRACE_INFO record, and the bits of the event's `config` that it points to.
+
+use std::ops::Range;
+
+use perfscope_format::section::{Arch, CpuId};
+use perfscope_format::{Attr, Metadata, SampleType};
+use perfscope_pt::{Config, Cpu, Resume, Timing};
+
+use super::Collected;
+use crate::trust::Finding;
+
+/// Positions among the record's words. Those after `PER_CPU` came with later versions.
+mod word {
+    pub(super) const PMU_TYPE: usize = 0;
+    pub(super) const TIME_SHIFT: usize = 1;
+    pub(super) const TIME_MULT: usize = 2;
+    pub(super) const TIME_ZERO: usize = 3;
+    pub(super) const HAS_TIME_ZERO: usize = 4;
+    pub(super) const TSC_BIT: usize = 5;
+    pub(super) const SNAPSHOT: usize = 8;
+    pub(super) const PER_CPU: usize = 9;
+    pub(super) const MTC_BIT: usize = 10;
+    pub(super) const MTC_PERIOD_BITS: usize = 11;
+    pub(super) const CRYSTAL_NUMERATOR: usize = 12;
+    pub(super) const CRYSTAL_DENOMINATOR: usize = 13;
+    pub(super) const CYC_BIT: usize = 14;
+    pub(super) const NOMINAL_RATIO: usize = 15;
+    pub(super) const FILTER_LENGTH: usize = 16;
+}
+
+/// With this bit of `config`, branches are traced only if `BRANCH` is set too.
+const PASS_THROUGH: u64 = 1;
+const BRANCH: u64 = 1 << 13;
+
+pub(super) struct Settings {
+    pub(super) attr: Attr,
+    pub(super) config: Config,
+    /// `None` if the trace has no time that can be tied to the recording's.
+    pub(super) clock: Option<TscClock>,
+    /// How many nanoseconds the trace's time can lag behind the true one; `u64::MAX` if only PSBs move it.
+    pub(super) lag: u64,
+    pub(super) per_cpu: bool,
+    pub(super) overlapping: bool,
+    pub(super) has_branches: bool,
+    pub(super) kernel_start: u64,
+    pub(super) filters: Vec<AddressFilter>,
+}
+
+/// A range that tracing was limited to: offsets in a file, or else kernel addresses.
+#[derive(Debug, PartialEq)]
+pub(super) struct AddressFilter {
+    pub(super) range: Range<u64>,
+    pub(super) file: Option<String>,
+}
+
+/// From TSC ticks to the recording's nanoseconds, and back.
+#[derive(Clone, Copy)]
+pub(super) struct TscClock {
+    shift: u32,
+    mult: u32,
+    zero: u64,
+}
+
+impl TscClock {
+    #[inline]
+    pub(super) fn time(self, tsc: u64) -> u64 {
+        self.zero.wrapping_add(self.nanoseconds(tsc))
+    }
+
+    #[inline]
+    pub(super) fn nanoseconds(self, ticks: u64) -> u64 {
+        ((u128::from(ticks) * u128::from(self.mult)) >> self.shift) as u64
+    }
+
+    /// The fewest ticks that last `nanoseconds`.
+    pub(super) fn ticks(self, nanoseconds: u64) -> u64 {
+        (u128::from(nanoseconds) << self.shift).div_ceil(self.mult.into()).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// The first TSC value whose time is `time` or later.
+    pub(super) fn tsc(self, time: u64) -> u64 {
+        self.ticks(time.wrapping_sub(self.zero))
+    }
+}
+
+impl Settings {
+    /// Fails with what to tell the user if the trace is not one that can be decoded.
+    pub(super) fn read(collected: &Collected, metadata: &Metadata, timeless: bool) -> Result<Self, Finding> {
+        let damaged = "Record again, or copy the file again if it came from elsewhere.";
+        let words = match &collected.info {
+            Some((_, words)) if collected.is_pt() && words.len() > word::PER_CPU => words,
+            Some((kind, _)) if !collected.is_pt() => {
+                let name = match kind {
+                    2 => "an Intel BTS",
+                    3 => "a CoreSight",
+                    4 => "an Arm SPE",
+                    _ => "a hardware",
+                };
+                return Err(undecoded(
+                    name,
+                    "Only Intel PT is decoded. `perf inject --itrace` turns other traces into samples.",
+                ));
+            }
+            _ if metadata.events.iter().any(|event| event.display_name().contains("etm")) => {
+                return Err(undecoded(
+                    "a CoreSight",
+                    "Only Intel PT is decoded: use the tool that recorded it.",
+                ));
+            }
+            _ => return Err(undecoded("an undescribed hardware", damaged)),
+        };
+        let get = |index: usize| words.get(index).copied().unwrap_or(0);
+        let is_trace = |attr: &&Attr| u64::from(attr.kind.0) == get(word::PMU_TYPE);
+        let attr = metadata.events.iter().map(|event| &event.attr).find(is_trace);
+        let attr = attr.ok_or_else(|| undecoded("an undescribed Intel PT", damaged))?.clone();
+        let field = |index| (attr.config & get(index)).checked_shr(get(index).trailing_zeros()).unwrap_or(0);
+
+        let mut config = Config::default();
+        config.cpu = metadata.get().and_then(|CpuId(id)| parse_cpu(&id));
+        config.resume = Resume::NextAddress;
+        config.timing = Timing {
+            mtc_period: field(word::MTC_PERIOD_BITS).min(15) as u8,
+            tsc_per_crystal: (get(word::CRYSTAL_NUMERATOR) as u32, get(word::CRYSTAL_DENOMINATOR) as u32),
+            nominal_ratio: get(word::NOMINAL_RATIO) as u8,
+        };
+        let clock = TscClock {
+            shift: get(word::TIME_SHIFT).min(63) as u32,
+            mult: get(word::TIME_MULT) as u32,
+            zero: get(word::TIME_ZERO),
+        };
+        let has_time = get(word::HAS_TIME_ZERO) != 0 && clock.mult != 0 && field(word::TSC_BIT) != 0;
+        let is_timed = crate::recording::is_timed(metadata) && attr.sample_type.contains(SampleType::TIME);
+        let lag = match config.timing.tsc_per_crystal {
+            (numerator @ 1.., denominator @ 1..) if field(word::MTC_BIT) != 0 => {
+                clock.nanoseconds((u64::from(numerator) << config.timing.mtc_period) / u64::from(denominator))
+            }
+            _ if field(word::CYC_BIT) != 0 => u64::MAX - 1,
+            _ => u64::MAX,
+        };
+        let filter_bytes = words.iter().skip(word::FILTER_LENGTH + 1).flat_map(|word| word.to_le_bytes());
+        let filter: Vec<u8> = filter_bytes.take(get(word::FILTER_LENGTH) as usize).collect();
+        let is_32_bit = metadata.get().is_some_and(|Arch(arch)| arch.ends_with("86"));
+        Ok(Self {
+            config,
+            clock: (has_time && is_timed && !timeless).then_some(clock),
+            lag,
+            per_cpu: get(word::PER_CPU) != 0 && !collected.sampled,
+            overlapping: get(word::SNAPSHOT) != 0 || collected.sampled,
+            has_branches: attr.config & PASS_THROUGH == 0 || attr.config & BRANCH != 0,
+            kernel_start: if is_32_bit { 0xc000_0000 } else { 1 << 63 },
+            filters: parse_filters(&String::from_utf8_lossy(&filter)),
+            attr,
+        })
+    }
+}
+
+fn undecoded(kind: &str, remedy: &str) -> Finding {
+    let message =
+        format!("The recording holds {kind} trace, which was not decoded; only its ordinary samples count.");
+    Finding::new("undecoded_trace", message, remedy)
+}
+
+/// Reads `GenuineIntel,6,85,4`.
+fn parse_cpu(id: &str) -> Option<Cpu> {
+    let mut numbers = id.strip_prefix("GenuineIntel,")?.split(',');
+    Some(Cpu { family: numbers.next()?.parse().ok()?, model: numbers.next()?.parse().ok()? })
+}
+
+/// Reads the kernel's `filter 0xSTART/0xSIZE[@FILE]` entries. Those of other kinds limit no range.
+fn parse_filters(text: &str) -> Vec<AddressFilter> {
+    let hex = |text: &str| u64::from_str_radix(text.trim().strip_prefix("0x")?, 16).ok();
+    let parse = |entry: &str| {
+        let entry = entry.trim().strip_prefix("filter")?;
+        let (range, file) =
+            entry.split_once('@').map_or((entry, None), |(range, file)| (range, Some(file.into())));
+        let (start, size) = range.split_once('/')?;
+        Some(AddressFilter { range: hex(start)?..hex(start)?.checked_add(hex(size)?)?, file })
+    };
+    text.split(',').filter_map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters_are_ranges_of_a_file_or_of_the_kernel() {
+        assert_eq!(
+            parse_filters("filter 0x10/0x8@/bin/a,stop 0x5,filter 0xff00/0x1,filter x"),
+            [
+                AddressFilter { range: 0x10..0x18, file: Some("/bin/a".into()) },
+                AddressFilter { range: 0xff00..0xff01, file: None },
+            ]
+        );
+    }
+
+    #[test]
+    fn a_time_turns_into_the_first_tick_that_reaches_it() {
+        let clock = TscClock { shift: 31, mult: 1_789_569_706, zero: -32_694_350_959i64 as u64 };
+        for time in 641_256_845_000..641_256_845_100 {
+            let tsc = clock.tsc(time);
+            assert!(clock.time(tsc - 1) < time && time <= clock.time(tsc));
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! `perfscope inject`: a recording in which an Intel PT trace has become samples.
+
+use std::fs::File;
+use std::io::{self, IsTerminal};
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use perfscope_format::Writer;
+
+use crate::options::input::InputArgs;
+use crate::options::names::NameArgs;
+use crate::options::trace::TraceArgs;
+use crate::output;
+
+/// Turn an Intel PT trace into samples, such as the branch stacks that compiler tools read
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  perfscope inject -i perf.data -o branches.data --itrace=i2003il32 --strip")]
+pub(crate) struct Args {
+    /// The recording to write, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "-")]
+    output: PathBuf,
+    /// Keep only the new samples, and the records that name their code and threads
+    #[arg(long)]
+    strip: bool,
+    #[command(flatten)]
+    trace: TraceArgs,
+    #[command(flatten)]
+    input: InputArgs,
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    ensure!(args.trace.is_given(), "there is nothing to inject: give --itrace, such as --itrace=i2003il32");
+    let recording = args.trace.apply(args.input.recording()?.with_names(args.names.options()));
+    let blame = |error| args.input.blame(error);
+    if args.output == Path::new("-") {
+        ensure!(!io::stdout().is_terminal(), "a recording is not text: name a file with -o");
+        let pipe = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+        let trust =
+            recording.inject(args.strip, |metadata| Writer::pipe(pipe, metadata, None)).map_err(blame)?;
+        args.input.conclude(&trust)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    output::check(&args.output, Some(args.input.path()))?;
+    let cannot_write = || format!("cannot write {}", args.output.display());
+    let folder = args.output.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let (file, temporary) = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?.into_parts();
+    let trust = recording.inject(args.strip, |metadata| Writer::file(file, metadata, None)).map_err(blame)?;
+    args.input.conclude(&trust)?;
+    temporary.persist(&args.output).with_context(cannot_write)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,74 @@
+//! The flags that say what to make of an Intel PT trace.
+
+use anyhow::ensure;
+use perfscope_analysis::{Itrace, Recording, ScriptOptions};
+
+#[derive(Clone, Default, clap::Args)]
+pub(crate) struct TraceArgs {
+    /// The samples to make from an Intel PT trace, such as i1i (every instruction), i10usg or be
+    ///
+    /// i[N] instructions, every N of i, t (ticks), ms, us or ns [default: 100us]; b branches; c calls;
+    /// r returns; x transactions; w PTWRITEs; p power events; e[-o][-l] errors, without overflows or
+    /// losses; g[N] call stacks and l[N] last branches, with i or x; sN skip N samples; Z ignore time
+    #[arg(long, value_name = "LETTERS", num_args = 0..=1, require_equals = true, overrides_with = "no_itrace")]
+    itrace: Option<Option<Itrace>>,
+    /// Leave any hardware trace undecoded
+    #[arg(long)]
+    no_itrace: bool,
+}
+
+impl TraceArgs {
+    /// Whether `--itrace` was given, with or without letters.
+    pub(crate) fn is_given(&self) -> bool {
+        self.itrace.is_some()
+    }
+
+    pub(crate) fn apply(&self, recording: Recording) -> Recording {
+        match &self.itrace {
+            Some(Some(itrace)) => recording.with_itrace(itrace.clone()),
+            _ if self.no_itrace => recording.with_itrace(Itrace::default()),
+            _ => recording,
+        }
+    }
+}
+
+/// Ready-made choices of letters and fields for `script`.
+#[derive(clap::Args)]
+#[group(multiple = false)]
+pub(crate) struct TraceViewArgs {
+    /// Print the calls of an Intel PT trace, indented by depth
+    #[arg(long, conflicts_with = "no_itrace")]
+    call_trace: bool,
+    /// The same with returns
+    #[arg(long, conflicts_with = "no_itrace")]
+    call_ret_trace: bool,
+    /// Print each instruction of an Intel PT trace, with its bytes
+    #[arg(long, conflicts_with = "no_itrace")]
+    insn_trace: bool,
+}
+
+impl TraceViewArgs {
+    /// The letters and the fields.
+    fn choice(&self) -> Option<(&'static str, &'static str)> {
+        let views = [
+            (self.call_trace, ("cewp", "-ip,-addr,-event,-period,+callindent")),
+            (self.call_ret_trace, ("crewp", "-ip,-addr,-event,-period,+callindent,+flags")),
+            (self.insn_trace, ("i1i", "-event,-period,+insn")),
+        ];
+        views.into_iter().find_map(|(is_chosen, view)| is_chosen.then_some(view))
+    }
+
+    /// The user's own fields come after, and so have the last word.
+    pub(crate) fn amend(&self, options: &mut ScriptOptions) {
+        if let Some(fields) = self.choice().and_then(|(_, fields)| fields.parse().ok()) {
+            options.fields.insert(0, fields);
+            options.nanoseconds = true;
+        }
+    }
+
+    pub(crate) fn apply(&self, trace: &TraceArgs, recording: Recording) -> anyhow::Result<Recording> {
+        let Some((letters, _)) = self.choice() else { return Ok(recording) };
+        ensure!(recording.has_trace(), "the recording has no trace to show; record with -e intel_pt//u");
+        Ok(if trace.is_given() { recording } else { recording.with_itrace(letters.parse()?) })
+    }
+}
