@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use perfscope_analysis::addresses::Addresses;
 use perfscope_analysis::export::printable;
 use perfscope_format::section::*;
 use perfscope_format::{Attr, Metadata};
@@ -22,7 +23,7 @@ impl HeaderArgs {
     }
 }
 
-pub(crate) fn write(metadata: &Metadata, out: &mut impl Write) -> io::Result<()> {
+pub(crate) fn write(metadata: &Metadata, addresses: Addresses, out: &mut impl Write) -> io::Result<()> {
     let seconds = |time: u64| format!("{}.{:06}", time / 1_000_000_000, time % 1_000_000_000 / 1000);
     let listed = |items: Vec<String>| items.join(", ");
     let pairs =
@@ -100,7 +101,9 @@ pub(crate) fn write(metadata: &Metadata, out: &mut impl Write) -> io::Result<()>
         .map(|feature| feature.name().map_or_else(|| feature.0.to_string(), str::to_owned));
     lines.push(format!("features : {}", features.collect::<Vec<_>>().join(" ")));
 
-    let body: String = lines.iter().map(|line| format!("# {}\n", printable(line))).collect();
+    let addresses = addresses.of(metadata);
+    let body: String =
+        lines.iter().map(|line| format!("# {}\n", printable(&addresses.conceal_in(line)))).collect();
     write!(out, "# ========\n{body}# ========\n#\n")
 }
 

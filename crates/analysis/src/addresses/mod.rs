@@ -24,6 +24,12 @@ pub(crate) use text::replace_numbers;
 use std::borrow::Cow;
 use std::{fmt, io};
 
+use perfscope_format::Metadata;
+use perfscope_format::record::{Mmap, misc};
+use perfscope_format::section::Arch;
+
+use crate::timeline::is_fileless;
+
 /// Whether and how kernel and physical addresses are concealed. The default shows them as they are.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Addresses {
@@ -76,6 +82,11 @@ impl Addresses {
         Self { width: Width::of(arch), ..self }
     }
 
+    /// The same policy for the recording that `metadata` describes.
+    pub fn of(self, metadata: &Metadata) -> Self {
+        self.on(&metadata.get::<Arch>().unwrap_or_default().0)
+    }
+
     /// Whether addresses are shown as they are.
     #[inline]
     pub fn are_real(&self) -> bool {
@@ -99,6 +110,12 @@ impl Addresses {
     pub fn conceal_in<'a>(&self, text: &'a str) -> Cow<'a, str> {
         replace_numbers(text, |value, _| Some(self.conceal(value, Meaning::Word)?.to_string()))
     }
+}
+
+/// The meaning of an address of code. On some architectures, its value does not tell whose it is.
+#[inline]
+pub(crate) fn code_meaning(in_kernel: bool) -> Meaning {
+    if in_kernel { Meaning::Pointer } else { Meaning::Word }
 }
 
 /// What is shown in place of an address: `hash:` and eleven digits, or `hidden`.
@@ -127,8 +144,14 @@ impl fmt::Display for StandIn {
     }
 }
 
-/// Whether the offsets of a mapping of `path` may be physical addresses, as an RDMA doorbell page's are.
-pub(crate) fn is_device(path: &[u8]) -> bool {
+/// Whether a program's mapping may have a physical address for its offset, as an RDMA doorbell page has.
+pub(crate) fn has_physical_offset(mmap: &Mmap<'_>, flags: u16) -> bool {
+    // A device can have any path, but its offset is high, and few ordinary files are mapped that far in.
+    let highest_plain = if flags & misc::MMAP_DATA != 0 { 1 << 30 } else { 1 << 32 };
+    is_device(mmap.path.0) || mmap.offset >= highest_plain && !is_fileless(&mmap.path.to_str())
+}
+
+fn is_device(path: &[u8]) -> bool {
     let is_under = |folders: &[&str]| folders.iter().any(|folder| path.starts_with(folder.as_bytes()));
     is_under(&["/dev/", "/sys/", "/proc/", "/dmabuf", "anon_inode:"])
         && !is_under(&["/dev/shm/", "/dev/ashmem", "/dev/zero", "/dev/hugepages/"])

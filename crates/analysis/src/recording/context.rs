@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::Progress;
 use super::scan::{Batch, is_timed};
+use crate::addresses::Addresses;
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::names::{BinaryNames, NameOptions, Names};
@@ -24,6 +25,7 @@ pub(crate) struct Context {
     pub(crate) unwinding: Unwinding,
     pub(crate) traces: Traces,
     pub(crate) filter: Filter,
+    pub(crate) addresses: Addresses,
     /// Whether a moment is a time, and not a position among the records.
     pub(crate) timed: bool,
     pub(super) progress: Arc<Progress>,
@@ -56,6 +58,7 @@ impl Context {
             unwinding: Unwinding::new(metadata),
             traces: Traces::default(),
             filter: filter.clone(),
+            addresses: Addresses::default(),
             timed: is_timed(metadata),
             progress,
             deferred: Stacks::default(),
@@ -72,6 +75,7 @@ impl Context {
                 self.names = Arc::new(self.names.renewed(&metadata));
             }
             self.unwinding.learn(&metadata);
+            self.addresses = self.addresses.of(&metadata);
             (self.codec, self.metadata) = (Codec::new(&metadata), metadata);
         }
         self.timeline.extend(&std::mem::take(&mut batch.side_band), &self.codec, |pid, key| {

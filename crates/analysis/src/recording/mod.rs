@@ -20,6 +20,7 @@ use std::thread;
 
 use perfscope_format::{Metadata, Reader};
 
+use crate::addresses::Addresses;
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::names::NameOptions;
@@ -44,6 +45,7 @@ pub struct Recording {
     names: NameOptions,
     filter: Filter,
     pub(crate) itrace: Option<Itrace>,
+    addresses: Addresses,
     chunk_size: usize,
     workers: usize,
     progress: Arc<Progress>,
@@ -68,6 +70,7 @@ impl Recording {
             names: NameOptions::default(),
             filter: Filter::default(),
             itrace: None,
+            addresses: Addresses::default(),
             chunk_size: 256 << 10,
             workers,
             progress,
@@ -82,6 +85,11 @@ impl Recording {
     /// Sets which samples count.
     pub fn with_filter(self, filter: Filter) -> Self {
         Self { filter, ..self }
+    }
+
+    /// Sets how [`Self::script`] shows kernel and physical addresses. For a profile, see [`Addresses::apply`].
+    pub fn with_addresses(self, addresses: Addresses) -> Self {
+        Self { addresses, ..self }
     }
 
     /// Sets how the work is divided, which changes no result.
@@ -120,6 +128,7 @@ impl Recording {
     ) -> Result<(Context, Census), Error> {
         let Self { mut reader, progress, chunk_size, .. } = self;
         let mut context = Context::new(reader.metadata(), &self.names, &self.filter, progress.clone())?;
+        context.addresses = self.addresses.of(reader.metadata());
         if needs_names {
             let names = context.names.clone();
             thread::spawn(move || names.preload_kernel());

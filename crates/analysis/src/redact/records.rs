@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use perfscope_format::record::{Branch, BranchStack, Mmap, Text, context, misc};
+use perfscope_format::record::{Branch, BranchStack, Mmap, Text, context};
 use perfscope_format::{CpuMode, Endian, RawRecord, Record, RecordError, RecordType, Sample, Words};
 
 use super::scrubber::Scrubber;
 use super::secret::{Fate, Kind};
 use super::survey::{reference_symbol, user_length};
-use crate::addresses::{Width, is_device};
+use crate::addresses::{Width, has_physical_offset};
 use crate::timeline::{is_fileless, is_kernel_image};
 
 /// Stands in for the reference symbol of a kernel that hid its own. No list of symbols has it, so none can be
@@ -143,8 +143,8 @@ impl Scrubber<'_> {
         if mode != CpuMode::Kernel {
             // Only its low address told a 32-bit program's vDSO from the kernel's own.
             let is_compat = self.width == Width::Wide && mmap.address >> 32 == 0 && mmap.path.0 == b"[vdso]";
-            (mmap.address, mmap.length) = (self.layout.data(mmap.address), user_length(mmap));
             mmap.offset = self.offset(mmap, flags);
+            (mmap.address, mmap.length) = (self.layout.data(mmap.address), user_length(mmap));
             mmap.path = if is_compat { Text(b"[vdso32]") } else { self.stored_path(mmap.path, buffer) };
         } else if is_kernel_image(mmap) {
             self.note(mmap.offset, mode);
@@ -161,17 +161,19 @@ impl Scrubber<'_> {
         }
     }
 
-    /// The offset of a program's mapping that has been moved.
+    /// The new offset of a program's mapping.
     fn offset(&mut self, mmap: &Mmap<'_>, flags: u16) -> u64 {
         // Memory that is no file has its address for an offset.
-        if mmap.offset != 0 && (is_fileless(&mmap.path.to_str()) || mmap.path.0.starts_with(b"[")) {
+        let is_memory = is_fileless(&mmap.path.to_str()) || mmap.path.0.starts_with(b"[");
+        if mmap.offset != 0 && is_memory {
             self.note(mmap.offset, CpuMode::User);
-            return mmap.address;
+            return self.layout.data(mmap.address);
         }
-        // A device can have any path, but its offset is high, and few ordinary files are mapped that far in.
-        let highest_plain = if flags & misc::MMAP_DATA != 0 { 1 << 30 } else { 1 << 32 };
-        let may_be_physical = is_device(mmap.path.0) || mmap.offset >= highest_plain;
-        if may_be_physical { self.physical(mmap.offset, Kind::DeviceOffset) } else { mmap.offset }
+        if has_physical_offset(mmap, flags) {
+            self.physical(mmap.offset, Kind::DeviceOffset)
+        } else {
+            mmap.offset
+        }
     }
 
     fn stored_path<'r>(&mut self, path: Text<'r>, buffer: &'r mut Vec<u8>) -> Text<'r> {

@@ -1,10 +1,11 @@
 //! The fields that tell of memory accesses and registers.
 
-use perfscope_format::Sample;
+use perfscope_format::{CpuMode, Sample};
 
 use super::fields::Fields;
-use super::put_address;
+use super::put_address_as;
 use super::text::Text;
+use crate::addresses::{Meaning, code_meaning};
 use crate::recording::Context;
 
 const X86_REGISTERS: [&str; 24] = [
@@ -38,7 +39,17 @@ pub(super) fn write_registers(
         if fields.contains(field) && registers.abi != 0 {
             out.put(" ABI:").decimal(registers.abi, 0).put(" ");
             for (number, value) in (0..64).filter_map(|number| Some((number, registers.get(number)?))) {
-                put_address(context, out.right(register_name(arch, number), 5).put(":0x"), value, 0).put(" ");
+                // The kernel's registers hold physical addresses too, but none of those is small.
+                let meaning =
+                    code_meaning(field == Fields::IREGS && sample.mode != CpuMode::User && value >> 20 != 0);
+                put_address_as(
+                    meaning,
+                    context,
+                    out.right(register_name(arch, number), 5).put(":0x"),
+                    value,
+                    0,
+                )
+                .put(" ");
             }
         }
     }
@@ -47,7 +58,7 @@ pub(super) fn write_registers(
 #[inline]
 pub(super) fn write_pages(context: &Context, fields: Fields, sample: &Sample<'_>, out: &mut Vec<u8>) {
     if fields.contains(Fields::PHYS_ADDR) {
-        put_address(context, out, sample.phys_addr, 16);
+        put_address_as(Meaning::Physical, context, out, sample.phys_addr, 16);
     }
     for (field, size) in
         [(Fields::DATA_PAGE_SIZE, sample.data_page_size), (Fields::CODE_PAGE_SIZE, sample.code_page_size)]

@@ -1,5 +1,6 @@
 //! Every sample as text, in order of time, as `perf script` prints it.
 
+mod address;
 mod branches;
 mod fields;
 mod hardware;
@@ -17,12 +18,12 @@ use std::io::Write;
 use perfscope_format::RecordType;
 
 use crate::error::Error;
-use crate::recording::{Context, Recording};
+use crate::recording::Recording;
 use crate::stream::Stream;
 use crate::trace::Itrace;
 use crate::trust::{Trust, Unresolved};
+use address::{put_address, put_address_as};
 use printer::SamplePrinter;
-use text::Text;
 
 /// What [`Recording::script`] prints.
 #[derive(Clone, Debug)]
@@ -78,10 +79,4 @@ impl Recording {
         trust.findings.extend(context.unwinding.findings(&context.timeline));
         Ok(trust)
     }
-}
-
-/// Every value that may be an address is printed here.
-#[inline]
-fn put_address<'o>(_: &Context, out: &'o mut Vec<u8>, address: u64, width: usize) -> &'o mut Vec<u8> {
-    out.hex(address, width)
 }

@@ -40,7 +40,8 @@ impl Pointers for KernelPointers<'_> {
         Some(address - symbol.start)
     }
 
-    fn conceal(&self, _: u64, _: Meaning, _: &mut Vec<u8>) -> bool {
-        false
+    fn conceal(&self, value: u64, meaning: Meaning, out: &mut Vec<u8>) -> bool {
+        let stand_in = self.context.addresses.conceal(value, meaning);
+        stand_in.map(|stand_in| out.format(format_args!("{stand_in}"))).is_some()
     }
 }

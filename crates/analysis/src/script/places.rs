@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::fields::Fields;
 use super::text::Text;
-use super::{ScriptOptions, put_address};
+use super::{ScriptOptions, put_address_as};
+use crate::addresses::{Meaning, code_meaning};
 use crate::names::{BinaryNames, SourceFrame, Symbol};
 use crate::profile::Binary;
 use crate::recording::Context;
@@ -158,7 +159,13 @@ impl Places {
         let start = text.len() as u32;
         for (inline_name, source) in inlined.chain([(None, own)]) {
             if in_stack {
-                put_address(context, text.put("\t"), location.offset, 16);
+                put_address_as(
+                    code_meaning(place.binary.kernel),
+                    context,
+                    text.put("\t"),
+                    location.offset,
+                    16,
+                );
             }
             place.write(self, inline_name, source, &mut text);
             text.put(if in_stack { "\n" } else { "" });
@@ -226,8 +233,14 @@ impl Place<'_> {
                 out.put("\n  ").name(file).put(":").decimal(line, 0);
             }
             None if self.binary.kernel && self.binary.path != "[unknown]" => {
-                put_address(self.context, out.put("\n  ").name(&self.binary.name).put("["), self.offset, 0)
-                    .put("]");
+                put_address_as(
+                    Meaning::Pointer,
+                    self.context,
+                    out.put("\n  ").name(&self.binary.name).put("["),
+                    self.offset,
+                    0,
+                )
+                .put("]");
             }
             None => {}
         }

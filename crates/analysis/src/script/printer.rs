@@ -9,7 +9,8 @@ use super::branches::BranchTexts;
 use super::fields::Fields;
 use super::places::{Places, StyleId};
 use super::text::Text;
-use super::{ScriptOptions, hardware, payload, put_address, side_band, trace};
+use super::{ScriptOptions, hardware, payload, put_address, put_address_as, side_band, trace};
+use crate::addresses::code_meaning;
 use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Resolved, Resolver};
@@ -74,7 +75,8 @@ impl<'a> SamplePrinter<'a> {
         }
         self.tracepoints = Tracepoints::of(&context.metadata);
         self.arch = context.metadata.get::<Arch>().unwrap_or_default().0;
-        let described = crate::fold::events(&context.metadata);
+        let mut described = crate::fold::events(&context.metadata);
+        described.iter_mut().for_each(|event| event.name = context.addresses.conceal_in(&event.name).into());
         let width = described.iter().map(|event| event.name.len()).max().unwrap_or(0);
         self.layouts.clear();
         for (event, described) in events.iter().zip(described) {
@@ -185,7 +187,13 @@ impl<'a> SamplePrinter<'a> {
                 out.put(self.places.text(context, self.options, &self.resolver, frame, resolved.location));
             }
         } else if fields.contains(Fields::IP) {
-            put_address(context, out.put(" "), sample.ip, 16);
+            put_address_as(
+                code_meaning(sample.mode == CpuMode::Kernel),
+                context,
+                out.put(" "),
+                sample.ip,
+                16,
+            );
             if fields.intersects(Fields::PLACE) {
                 let location = self.resolver.leaf(&context.timeline, sample).location;
                 out.put(self.places.text(context, self.options, &self.resolver, place, location));

@@ -1,10 +1,11 @@
 //! The records other than samples, as `--show-mmap-events` and its like print them.
 
 use perfscope_format::record::{FileId, Mmap, misc};
-use perfscope_format::{RawRecord, Record};
+use perfscope_format::{CpuMode, RawRecord, Record};
 
-use super::put_address;
+use super::put_address_as;
 use super::text::Text;
+use crate::addresses::{Meaning, code_meaning, has_physical_offset};
 use crate::recording::Context;
 
 /// The thread that a record is about, where that is not always the one that wrote it.
@@ -26,7 +27,7 @@ pub(super) fn write(context: &Context, raw: &RawRecord<'_>, record: &Record<'_>,
     };
     out.put("PERF_RECORD_").put(raw.kind.name().unwrap_or_default());
     match record {
-        Record::Mmap(mmap) => write_mapping(context, mmap, has(misc::MMAP_DATA), out),
+        Record::Mmap(mmap) => write_mapping(context, mmap, raw.misc, out),
         Record::Comm(comm) => {
             out.put(if has(misc::COMM_EXEC) { " exec: " } else { ": " }).name(&comm.name.to_str());
             out.format(format_args!(":{}/{}", comm.pid, comm.tid))
@@ -48,15 +49,19 @@ pub(super) fn write(context: &Context, raw: &RawRecord<'_>, record: &Record<'_>,
 fn write_mapping<'o>(
     context: &Context,
     mmap: &Mmap<'_>,
-    is_data: bool,
+    flags: u16,
     out: &'o mut Vec<u8>,
 ) -> &'o mut Vec<u8> {
     // As C prints a number with %#x.
     let prefix = |value: u64| if value == 0 { "" } else { "0x" };
     out.format(format_args!(" {}/{}: [", mmap.pid, mmap.tid));
-    put_address(context, out.put(prefix(mmap.address)), mmap.address, 0);
-    out.put("(").put(prefix(mmap.length)).hex(mmap.length, 0).put(") @ ");
-    put_address(context, out.put(prefix(mmap.offset)), mmap.offset, 0);
+    // The length of a kernel mapping can be its distance to the end of memory.
+    let in_kernel = matches!(CpuMode::from_misc(flags), CpuMode::Kernel | CpuMode::GuestKernel);
+    let (extent, is_data) = (code_meaning(in_kernel), flags & misc::MMAP_DATA != 0);
+    let offset = if has_physical_offset(mmap, flags) { Meaning::Physical } else { extent };
+    put_address_as(extent, context, out.put(prefix(mmap.address)), mmap.address, 0).put("(");
+    put_address_as(extent, context, out.put(prefix(mmap.length)), mmap.length, 0).put(") @ ");
+    put_address_as(offset, context, out.put(prefix(mmap.offset)), mmap.offset, 0);
     match &mmap.file {
         None => out.put(if is_data { "]: r" } else { "]: x" }),
         Some(file) => {

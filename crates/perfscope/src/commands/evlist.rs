@@ -8,6 +8,7 @@ use perfscope_format::AttrFlags;
 use perfscope_format::section::GroupDesc;
 
 use crate::header::{attr_text, group_text};
+use crate::options::addresses::AddressArgs;
 use crate::options::input::InputArgs;
 
 /// List the events of a recording
@@ -25,11 +26,14 @@ pub(crate) struct Args {
     /// Show groups in braces
     #[arg(short, long)]
     group: bool,
+    #[command(flatten)]
+    addresses: AddressArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let metadata = args.input.metadata()?;
     let groups = metadata.get::<GroupDesc>().filter(|_| args.group).unwrap_or_default().0;
+    let addresses = args.addresses.policy()?.of(&metadata);
     let mut out = io::stdout().lock();
     for (position, event) in (0..).zip(&metadata.events) {
         let (name, attr) = (event.display_name(), &event.attr);
@@ -46,7 +50,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
             None if args.freq => format!("{name}: sample_period={}", attr.sample_period),
             None => name,
         };
-        writeln!(out, "{}", printable(&line))?;
+        writeln!(out, "{}", printable(&addresses.conceal_in(&line)))?;
     }
     Ok(ExitCode::SUCCESS)
 }

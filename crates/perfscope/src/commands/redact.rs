@@ -116,6 +116,7 @@ fn refuse_output(input: &Path, path: &Path) -> anyhow::Result<()> {
     let is_terminal = output::is_standard_output(path) && io::stdout().is_terminal();
     ensure!(!is_terminal, "a recording is not text; redirect standard output, or name a file with -o");
     let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
+    let path = if output::is_standard_output(path) { Path::new("/dev/stdout") } else { path };
     let parts = fs::read_dir(input).into_iter().flatten().flatten().map(|part| part.path());
     parts.chain([input.into()]).try_for_each(|part| output::check(path, Some(&part)))
 }

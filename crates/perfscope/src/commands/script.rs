@@ -76,7 +76,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (&args.source.input, args.view.apply(&args.source.trace, args.source.recording()?)?);
     let mut out = stdout::unbuffered()?;
     if args.header.is_wanted() {
-        header::write(recording.metadata(), &mut out)?;
+        header::write(recording.metadata(), args.source.addresses.policy()?, &mut out)?;
     }
     if !args.header.header_only {
         let watched = recording.progress();

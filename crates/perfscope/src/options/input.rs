@@ -124,7 +124,8 @@ impl SourceArgs {
             .trace
             .apply(self.input.recording()?)
             .with_names(self.names.options())
-            .with_filter(self.filter.filter()))
+            .with_filter(self.filter.filter())
+            .with_addresses(self.addresses.policy()?))
     }
 
     /// Counts a recording that [`Self::recording`] gave.

@@ -3,4 +3,5 @@
 mod counting;
 mod export;
 mod record;
+mod redact;
 mod stacks;

@@ -117,7 +117,7 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
 
     let recording = source.recording()?;
     if args.header.is_wanted() {
-        header::write(recording.metadata(), out)?;
+        header::write(recording.metadata(), args.source.addresses.policy()?, out)?;
     }
     if args.header.header_only {
         return Ok(None);
@@ -127,9 +127,13 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
             source.filter.filter() == Filter::default(),
             "--stats counts every record; leave out the filters"
         );
-        let (metadata, census, trust) = progress::showing(recording.progress(), || recording.census())
+        let (mut metadata, census, trust) = progress::showing(recording.progress(), || recording.census())
             .map_err(|error| source.input.blame(error))?;
         source.input.check(&trust)?;
+        let addresses = source.addresses.policy()?;
+        for name in metadata.events.iter_mut().filter_map(|event| event.name.as_mut()) {
+            *name = addresses.conceal_in(name).into();
+        }
         if args.json {
             stats::write_json(&metadata, &census, &trust, out)
         } else {
