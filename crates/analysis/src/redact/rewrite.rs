@@ -18,6 +18,7 @@ use crate::error::Error;
 use crate::recording::{Chunk, Context, Recording};
 use crate::resolve::{Resolved, Resolver};
 use crate::stream::Turns;
+use crate::trace::Itrace;
 use crate::trust::{Finding, Trust, Unresolved};
 use crate::workers;
 
@@ -42,7 +43,7 @@ impl Redaction {
         let mut workers: Vec<_> =
             (0..recording.workers()).map(|_| Worker::new(self, scrubber(), &codec)).collect();
         let mut queue = InOrder::default();
-        let (context, census) = recording.read(true, |context, batch| {
+        let (context, census) = recording.with_itrace(Itrace::default()).read(true, |context, batch| {
             let turns = Turns::new(&mut output);
             workers::share(
                 &mut workers,

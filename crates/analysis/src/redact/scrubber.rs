@@ -28,7 +28,6 @@ const PUBLIC_PATHS: &[&str] = &[
     "/proc/",
     "/sys/",
     "/dev/zero",
-    "/tmp/perf-",
     "//anon",
     "/anon_hugepage",
     "/SYSV",
@@ -106,7 +105,7 @@ impl<'a> Scrubber<'a> {
 
     /// Free text, such as an event's name or a remark.
     pub(super) fn text(&mut self, text: &str) -> String {
-        let pieces = text.split_inclusive([' ', ':', ',', '=', '(', '"', '\'', '`']);
+        let pieces = text.split_inclusive(|letter| " :,=()<>;|&\"'`".contains(letter));
         pieces.map(|piece| self.path(piece).into_owned()).collect()
     }
 
@@ -120,7 +119,7 @@ impl<'a> Scrubber<'a> {
         });
         let is_private = path.starts_with('/') && !PUBLIC_PATHS.iter().any(|start| path.starts_with(start));
         let Some((folder, name)) =
-            path.rsplit_once('/').filter(|(folder, _)| is_private && !["", "/dev"].contains(folder))
+            path.rsplit_once('/').filter(|(folder, _)| is_private && !["", "/dev", "/tmp"].contains(folder))
         else {
             return path;
         };

@@ -87,7 +87,7 @@ impl<W> Writer<'_, W> {
                 *named.entry(number).or_insert_with(|| labels.intern(context.names.display(name).into()))
             }
             // A kernel address would give the kernel's place away.
-            None if context.timeline.is_kernel(place.binary) => {
+            None if context.timeline.is_kernel(place.binary) || place.offset >> 63 != 0 => {
                 labels.intern(context.describe(place.binary).name)
             }
             None => labels.intern(format!("{}+{:#x}", context.describe(place.binary).name, place.offset)),

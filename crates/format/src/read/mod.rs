@@ -6,6 +6,7 @@ mod inflate;
 mod input;
 mod open;
 mod pipe_header;
+mod simpleperf;
 
 pub use extent::{Extent, Payload};
 

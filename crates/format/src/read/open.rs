@@ -7,13 +7,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::Reader;
 use super::file_header::{FileHeader, signature};
 use super::input::{Input, Source};
+use super::{Reader, simpleperf};
+use crate::attr::EventType;
 use crate::bytes::Endian;
 use crate::error::Error;
 use crate::layout::PIPE_HEADER;
-use crate::metadata::Metadata;
+use crate::metadata::{Feature, Metadata};
 
 impl Reader {
     /// Opens a file, a named pipe, or the folder that `perf record --threads` or `--kcore` writes.
@@ -52,9 +53,16 @@ impl Reader {
         let mut reader = if header_size == PIPE_HEADER {
             Self::pipe_mode(Source::File { file, end: length }, endian)?
         } else {
-            let FileHeader { metadata, data, damage } = FileHeader::read(&file, length, endian, header_size)?;
-            let mut reader =
-                Self::new(metadata, Input::new(Source::File { file, end: data.end() }, data.offset));
+            let FileHeader { mut metadata, data, damage } =
+                FileHeader::read(&file, length, endian, header_size)?;
+            let records = || Input::new(Source::File { file: file.clone(), end: data.end() }, data.offset);
+            let has_tracepoints =
+                metadata.events.iter().any(|event| event.attr.kind == EventType::TRACEPOINT);
+            if has_tracepoints && !metadata.features.contains_key(&Feature::TRACING_DATA) {
+                let formats = simpleperf::tracing_data(Self::new(metadata.clone(), records()));
+                metadata.features.extend(formats.map(|formats| (Feature::TRACING_DATA, formats)));
+            }
+            let mut reader = Self::new(metadata, records());
             reader.damage.extend(damage);
             reader
         };

@@ -16,6 +16,8 @@ mod tests;
 mod token;
 mod tracing_data;
 
+pub(crate) use tracing_data::MAGIC;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;

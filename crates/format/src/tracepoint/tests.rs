@@ -204,3 +204,30 @@ proptest! {
         prop_assert!(out.len() < 8192);
     }
 }
+
+#[test]
+fn formats_are_found_among_simpleperf_s_records() {
+    use crate::{Attr, Codec, Event, EventType, Reader, Record, RecordType, SampleId, Writer};
+    let metadata =
+        Metadata::new(Endian::Little, vec![Event::new("poke", Attr::new(EventType::TRACEPOINT, 7), vec![])]);
+    let whole = [&[0; 4], &section(Endian::Little, 8, r#""poked""#)[..]].concat();
+    let with_header = [&[0; 8], &whole[..]].concat();
+    let (first, rest) = with_header.split_at(64);
+    for pieces in [
+        &[(32777, &whole[..])][..],
+        &[(32772, b"symbols"), (32773, &[]), (32772, first), (32772, rest), (32773, &[])],
+    ] {
+        let (file, mut records) = (tempfile::tempfile().unwrap(), Vec::new());
+        for &(kind, body) in pieces {
+            let record = Record::Other { kind: RecordType(kind), body };
+            Codec::new(&metadata).encode(&record, 0, &SampleId::default(), &mut records).unwrap();
+        }
+        let mut writer = Writer::file(file.try_clone().unwrap(), &metadata, None).unwrap();
+        writer.write(&records).unwrap();
+        writer.finish(&metadata).unwrap();
+        assert_eq!(
+            Tracepoints::of(Reader::from_file(file).unwrap().metadata()).get(7).unwrap().name(),
+            "toy:poke"
+        );
+    }
+}

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::token::unescape;
 use crate::bytes::{Cursor, Endian, Sink, until_nul};
 
-const MAGIC: &[u8] = b"\x17\x08\x44tracing";
+pub(crate) const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 
 pub(super) struct TracingData<'a> {
     pub(super) endian: Endian,
