@@ -255,7 +255,7 @@ def locations(tool: str, folder: Path) -> list[tuple[str, str]]:
 @pytest.mark.parametrize("compiler", ["g++", "g++ -fuse-ld=lld -fcf-protection", "g++ -static"])
 def test_symbols_of_cpp_libc_and_the_kernel_are_perfs(bench: Bench, perf_newest: str, compiler: str) -> None:
     shell(f"{compiler} -O2 {Path(__file__).with_name('workloads')}/streams.cpp -o app", bench.folder)
-    shell("perf record -N --no-bpf-event -e cpu-clock -F 10000 -o perf.data ./app", bench.folder)
+    shell("HOME=$PWD perf record --no-bpf-event -e cpu-clock -F 10000 -o perf.data ./app", bench.folder)
     ours, stable, newest = (locations(tool, bench.folder) for tool in [bench.perfscope, "perf", perf_newest])
     assert len({name for _, name in ours}) > 30 and not any("_Z" in name for _, name in ours)
     # perf 6.1 misplaces stubs and gives them to `_init`; Debian's newest perf prints C++ parameters.
