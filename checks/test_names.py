@@ -274,3 +274,23 @@ def test_a_stub_is_named_for_its_target_with_any_linker(bench: Bench, compiler: 
     breakpoints = ",".join(f"mem:0x{stub}:x" for stub in re.findall(r"call +([0-9a-f]+)", code))
     shell(f"{bench.perfscope} record -c 1 -e {breakpoints} ./app", bench.folder)
     assert [name for _, name in locations(bench.perfscope, bench.folder)] == ["getpid@plt", "getuid@plt", "getgid@plt"]
+
+
+@pytest.mark.parametrize("mangling", ["", "-C symbol-mangling-version=v0 -C split-debuginfo=packed"])
+def test_rusts_inlines_and_lines_are_llvm_symbolizers(bench: Bench, mangling: str) -> None:
+    (bench.folder / "app.rs").write_text(
+        """fn main() {
+            let words: std::collections::BTreeSet<String> = (0..400_000u64).map(|n| (n * n).to_string()).collect();
+            println!("{}", words.iter().filter(|word| word.contains("77")).count());
+        }"""
+    )
+    shell(f"rustc -O -g -C relocation-model=static {mangling} app.rs", bench.folder)
+    bench.record("./app")
+    seen = bench.see()
+    assert "BTreeSet" in seen.text and not re.search(r"_ZN|\b_R[A-Z]|\$LT\$|::h[0-9a-f]{16}", seen.text)
+
+    script = shell(f"{bench.perfscope} script --dsos app -F ip,srcline", bench.folder)
+    ours = dict(re.findall(r"([0-9a-f]+)\n +(\S+\.rs:[1-9]\d*)", script))
+    symbolizer = "llvm-symbolizer --output-style=GNU --no-inlines --functions=none --basenames -e app"
+    theirs = shell(f"{symbolizer} {' '.join('0x' + address for address in ours)}", bench.folder)
+    assert len(ours) > 30 and list(ours.values()) == re.findall(r"\S+:\d+", theirs)

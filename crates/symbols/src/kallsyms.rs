@@ -88,7 +88,7 @@ impl Parser {
             return None;
         }
         self.real += 1;
-        match rest.strip_suffix(b"]").zip(memchr::memchr(b'[', rest)) {
+        match rest.strip_suffix(b"]").and_then(|rest| Some((rest, memchr::memchr(b'[', rest)?))) {
             None => self.kernel.push(rest.trim_ascii_end(), address, 0),
             // A module's data may lie anywhere, and its code alone tells where it was loaded.
             Some(_) if matches!(kind, b'd' | b'b') => {}
@@ -103,11 +103,18 @@ impl Parser {
 
 /// Splits off the hexadecimal number that `text` starts with.
 pub(crate) fn hexadecimal(text: &[u8]) -> Option<(u64, &[u8])> {
-    let mut digits = 0;
-    let mut value = 0;
-    while let Some(digit) = text.get(digits).and_then(|&byte| char::from(byte).to_digit(16)) {
-        value = value << 4 | u64::from(digit);
-        digits += 1;
-    }
-    (1..=16).contains(&digits).then(|| (value, &text[digits..]))
+    // A table spares a branch on each digit that no predictor could learn.
+    const VALUES: [u8; 256] = {
+        let (mut values, mut digit) = ([u8::MAX; 256], 0);
+        while digit < 16 {
+            values[b"0123456789abcdef"[digit] as usize] = digit as u8;
+            values[b"0123456789ABCDEF"[digit] as usize] = digit as u8;
+            digit += 1;
+        }
+        values
+    };
+    let digits = text.iter().map(|&byte| VALUES[usize::from(byte)]).take_while(|&digit| digit < 16);
+    let (count, value) =
+        digits.fold((0, 0), |(count, value), digit| (count + 1, value << 4 | u64::from(digit)));
+    (1..=16).contains(&count).then(|| (value, &text[count..]))
 }

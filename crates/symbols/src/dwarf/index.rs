@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use gimli::{AttributeValue, UnitOffset, UnitRef};
+use gimli::{AttributeValue, Section as _, UnitOffset, UnitRef};
 
 use super::functions::Functions;
 use super::lines::Lines;
 use super::sections::Sections;
 use super::unit::{Units, lazy};
 use super::{Reader, SourceFrame, salvage};
+use crate::bytes::c_string;
 use crate::ranges::RangeMap;
 use crate::{Error, Result};
 
@@ -87,9 +88,9 @@ impl<'a> Index<'a> {
                 let attribute = raw.read_attribute(specification)?;
                 match attribute.name() {
                     gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
-                        return Ok(Some(unit.attr_string(attribute.value())?.to_string_lossy().into()));
+                        return text(unit, attribute.value()).map(Some);
                     }
-                    gimli::DW_AT_name => plain = plain.or(Some(unit.attr_string(attribute.value())?)),
+                    gimli::DW_AT_name => plain = plain.or(Some((unit, attribute.value()))),
                     gimli::DW_AT_abstract_origin | gimli::DW_AT_specification => {
                         reference = Some(attribute.value())
                     }
@@ -114,8 +115,18 @@ impl<'a> Index<'a> {
                 .to_unit_offset(&unit.header)
                 .ok_or_else(|| Error::damaged("a reference to no unit"))?;
         }
-        Ok(plain.map(|name| name.to_string_lossy().into()))
+        plain.map(|(unit, name)| text(unit, name)).transpose()
     }
+}
+
+/// Mangled names are long, and gimli looks for their end a byte at a time.
+fn text<'a>(unit: UnitRef<'_, Reader<'a>>, value: AttributeValue<Reader<'a>>) -> Result<String> {
+    let strings = unit.dwarf.debug_str.reader().slice();
+    let bytes = match value {
+        AttributeValue::DebugStrRef(offset) if offset.0 < strings.len() => c_string(strings, offset.0),
+        _ => unit.attr_string(value)?.slice(),
+    };
+    Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), str::to_owned))
 }
 
 /// `.debug_aranges` spares parsing the units that it lists.

@@ -15,8 +15,10 @@ const CODE_MOVE: u32 = 1;
 const DEBUG_INFO: u32 = 2;
 const RECORD_HEADER: usize = 16;
 
-/// V8 and HotSpot's agent shift line addresses by the ELF header that `perf inject` puts before the code.
-const INJECTED_HEADER: u64 = 0x40;
+/// V8 fills the header's padding with this, and shifts the addresses of its lines by the ELF header that
+/// `perf inject` would put before the code.
+const V8_PADDING: u32 = 0xdead_beef;
+const V8_LINE_SHIFT: u64 = 0x40;
 
 pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
     let endian = match file.first_chunk() {
@@ -28,8 +30,9 @@ pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
     let whole = Reader::new(file, endian);
     let mut rest = whole;
     rest.skip(8)?;
-    let header_size = rest.read_u32()? as usize;
-    rest.skip(header_size.saturating_sub(12))?;
+    let (header_size, _machine, padding) = (rest.read_u32()? as usize, rest.read_u32()?, rest.read_u32()?);
+    rest.skip(header_size.saturating_sub(20))?;
+    let line_shift = if padding == V8_PADDING { V8_LINE_SHIFT } else { 0 };
 
     let (mut lines_by_start, mut positions) = (HashMap::new(), HashMap::new());
     while rest.len() >= RECORD_HEADER {
@@ -54,7 +57,7 @@ pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
             }
             DEBUG_INFO => {
                 let [start, count] = words(&mut body)?;
-                lines_by_start.insert(start, lines(body, start, count)?.into());
+                lines_by_start.insert(start, lines(body, start.wrapping_add(line_shift), count)?.into());
             }
             _ => {}
         }
@@ -86,8 +89,5 @@ fn lines(mut body: Reader<'_>, start: u64, count: u64) -> Result<Vec<(u64, Sourc
         ));
     }
     lines.sort_by_key(|&(distance, _)| distance);
-    if lines.first().is_some_and(|&(distance, _)| distance >= INJECTED_HEADER) {
-        lines.iter_mut().for_each(|(distance, _)| *distance -= INJECTED_HEADER);
-    }
     Ok(lines)
 }

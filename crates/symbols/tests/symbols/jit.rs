@@ -24,7 +24,15 @@ fn dump(big_endian: bool, line_shift: u64) -> Vec<u8> {
         [word(address + line_shift), half(line), half(0), file.to_vec()].concat()
     };
     [
-        [half(0x4a69_5444), half(1), half(40), vec![0; 28]].concat(),
+        [
+            half(0x4a69_5444),
+            half(1),
+            half(40),
+            half(62),
+            half(if line_shift == 0 { 0 } else { 0xdead_beef }),
+            vec![0; 20],
+        ]
+        .concat(),
         record(2, &[word(0x1000), word(2), line(0x1000, 7, b"a.js\0"), line(0x1002, 9, b"\xff\0")]),
         record(
             0,
