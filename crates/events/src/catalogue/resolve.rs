@@ -80,7 +80,7 @@ impl Catalogue {
             let parts: Vec<_> = core_types.map(|pmu| part_of_sum(on_core(event.clone(), pmu), pmu)).collect();
             return Ok(if parts.is_empty() { vec![event] } else { parts });
         }
-        let owners: Vec<_> =
+        let mut owners: Vec<_> =
             self.pmus().iter().filter_map(|pmu| Some((pmu, self.alias(pmu, name.text)?))).collect();
         if owners.is_empty() && self.defined.iter().any(|known| known.name.eq_ignore_ascii_case(name.text)) {
             // Its PMU is not here. No PMU has this number, so the kernel says that the event is unsupported.
@@ -95,6 +95,10 @@ impl Catalogue {
                 }
                 false => ParseError::unknown("event", name, known.chain(tracepoint_names(self.kernel))),
             });
+        }
+        // A cluster's or a cache's PMU may reuse a name of the cores, for something that does not add to it.
+        if owners[0].0.is_core {
+            owners.retain(|(pmu, _)| pmu.is_core);
         }
         let is_sum = owners.len() > 1;
         let event = |(pmu, alias): (&Pmu, Alias)| {

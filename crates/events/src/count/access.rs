@@ -51,6 +51,13 @@ impl Request {
         }
     }
 
+    /// Whether it is only its group that stands in the way.
+    pub(super) fn opens_alone(&self, kernel: KernelRef, scope: Scope<'_>) -> bool {
+        let mut alone = self.clone();
+        alone.attr.flags |= AttrFlags::DISABLED;
+        alone.open(kernel, scope, None).is_ok()
+    }
+
     fn may_narrow(&self) -> bool {
         !self.event.privilege_given
             && !self.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL)

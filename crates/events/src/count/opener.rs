@@ -25,6 +25,8 @@ struct Opener<'a> {
     threads: Vec<u32>,
     cgroup: Option<File>,
     rows: Vec<Row>,
+    /// For each row, the PMUs of its parts.
+    homes: Vec<Vec<&'a str>>,
     groups: Vec<Group>,
     /// The latest thread that ended before it could be opened.
     vanished: Option<Refusal>,
@@ -47,37 +49,57 @@ impl<'a> Opener<'a> {
                 (target.clone(), target.threads(builder.kernel)?.iter().map(|thread| thread.tid).collect())
             }
         };
-        Ok(Self { builder, target, threads, cgroup, rows: Vec::new(), groups: Vec::new(), vanished: None })
+        Ok(Self {
+            builder,
+            target,
+            threads,
+            cgroup,
+            rows: Vec::new(),
+            homes: Vec::new(),
+            groups: Vec::new(),
+            vanished: None,
+        })
     }
 
-    fn open_group(&mut self, group: &EventGroup) -> Result<()> {
-        let first_group = self.groups.len();
-        let sites = self.sites(group)?;
-        let mut requests: Requests =
-            group.events.iter().map(|e| (self.row(e), Request::new(e.clone()))).collect();
-        for site in sites {
-            if self.open_at(site, &mut requests)? {
-                continue;
-            }
-            self.groups.truncate(first_group);
+    fn open_group(&mut self, group: &'a EventGroup) -> Result<()> {
+        let (sites, first_group) = (self.sites(group)?, self.groups.len());
+        let home =
+            group.events.iter().find(|event| event.cpus != Cpus::Any).and_then(|event| event.pmu.as_deref());
+        let request = |event: &Event| (self.row(event, home), Request::new(event.clone()));
+        let mut requests: Requests = group.events.iter().map(request).collect();
+        if self.open_everywhere(&sites, &mut requests)? {
+            return Ok(());
+        }
+        self.groups.truncate(first_group);
+        for (row, request) in requests {
             if group.weak {
-                let alone = |(_, request): &(usize, Request)| EventGroup::from(request.event.clone());
-                return requests.iter().map(alone).try_for_each(|group| self.open_group(&group));
+                self.open_everywhere(&sites, &mut vec![(row, request)])?;
+            } else {
+                self.rows[row].failure = Some(Reading::NeverScheduled);
             }
-            requests.iter().for_each(|&(row, _)| self.rows[row].failure = Some(Reading::NeverScheduled));
-            break;
         }
         Ok(())
     }
 
-    /// The row of the sum that `event` is a part of.
-    fn row(&mut self, event: &Event) -> usize {
-        let is_same = |row: &Row| (row.event.position, &row.event.family) == (event.position, &event.family);
-        self.rows.iter().rposition(is_same).unwrap_or_else(|| {
+    /// Returns whether the members that are not refused fit together.
+    fn open_everywhere(&mut self, sites: &[Site], requests: &mut Requests) -> Result<bool> {
+        sites.iter().try_fold(true, |fits, &site| Ok(fits && self.open_at(site, requests)?))
+    }
+
+    /// The row for `event` in a group on the PMU `home`. A sum has one part on each core type or uncore unit.
+    fn row(&mut self, event: &Event, home: Option<&'a str>) -> usize {
+        let lacks_this_part = |(row, homes): (&Row, &Vec<&str>)| {
+            (row.event.position, &row.event.family) == (event.position, &event.family)
+                && home.is_some_and(|home| !homes.is_empty() && !homes.contains(&home))
+        };
+        let row = self.rows.iter().zip(&self.homes).position(lacks_this_part).unwrap_or_else(|| {
             let is_confined = self.target.tasks != Tasks::All && !self.runs_on_every_cpu(event);
             self.rows.push(Row { event: event.clone(), user_only: None, failure: None, is_confined });
+            self.homes.push(Vec::new());
             self.rows.len() - 1
-        })
+        });
+        self.homes[row].extend(home);
+        row
     }
 
     fn runs_on_every_cpu(&self, event: &Event) -> bool {
@@ -150,7 +172,7 @@ impl<'a> Opener<'a> {
                 Cause::ForeignThread(_) | Cause::FileLimit(_) | Cause::NoSuchCpu(_) => {
                     return Err(refusal.into());
                 }
-                _ if leader.is_some() && request.open(kernel, scope, None).is_ok() => return Ok(false),
+                _ if leader.is_some() && request.opens_alone(kernel, scope) => return Ok(false),
                 cause => self.rows[*row].failure = Some(Reading::refused(cause)),
             }
             requests.remove(members.len());

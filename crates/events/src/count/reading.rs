@@ -76,7 +76,7 @@ const SKEW: f64 = 0.001;
 impl Tally {
     pub(crate) fn since(self, earlier: Self) -> Self {
         Self {
-            value: self.value.wrapping_sub(earlier.value),
+            value: self.value.saturating_sub(earlier.value),
             enabled: self.enabled.saturating_sub(earlier.enabled),
             running: self.running.saturating_sub(earlier.running),
         }

@@ -1,9 +1,9 @@
 //! Counting against scripted hardware, and against this machine's software events.
 
-use perfscope_format::{AttrFlags, EventType, Record, SampleType};
+use perfscope_format::{Attr, AttrFlags, EventType, Record, SampleType};
 
 use super::*;
-use crate::catalogue::tests::{hybrid, server};
+use crate::catalogue::tests::{add_pmu, hybrid, server};
 use crate::kernel::scripted::Scripted;
 use crate::{Catalogue, Cause, Target, Tasks};
 
@@ -69,12 +69,8 @@ fn an_ordinary_user_gets_user_space_and_no_false_zero() {
 fn a_group_that_does_not_fit_is_never_scheduled_unless_it_is_weak() {
     let with_two_counters = |list| {
         let kernel = server();
-        // The third event fits nowhere but alone.
-        let tries = std::sync::atomic::AtomicUsize::new(0);
-        kernel.refuse(move |attr, _| {
-            (attr.config == 4 && tries.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0)
-                .then_some(libc::EINVAL)
-        });
+        let is_third_member = |attr: &Attr| attr.config == 4 && !attr.flags.contains(AttrFlags::DISABLED);
+        kernel.refuse(move |attr, _| is_third_member(attr).then_some(libc::EINVAL));
         kernel.on_open(|event| *event.reading.lock().unwrap() = vec![1, 10, 10, 3]);
         readings(&mut builder(kernel, list).open().unwrap())
     };
@@ -132,6 +128,27 @@ fn each_cpu_opens_its_own_core_type_and_is_scaled_by_itself() {
     let found = counters.read().unwrap();
     assert_eq!(found["cycles"], Reading::Estimate { value: 1002, coverage: 0.75 });
     assert_eq!(found.by_cpu()[&0][0].reading, Reading::Count(1000));
+}
+
+#[test]
+fn only_the_parts_of_one_event_are_summed() {
+    let each_reading_one = |kernel: &'static Scripted, list| {
+        kernel.on_open(|event| *event.reading.lock().unwrap() = vec![1, 10, 10, 1]);
+        readings(&mut builder(kernel, list).target(Target::new(Tasks::All)).open().unwrap())
+    };
+    assert_eq!(each_reading_one(server(), "sched:*/name=alike/"), [2, 2].map(Reading::Count));
+
+    let shared_name = hybrid();
+    add_pmu(shared_name, "cluster", &[("type", "11"), ("cpumask", "0"), ("events/fills", "config=1")]);
+    ["cpu_core", "cpu_atom"].iter().for_each(|pmu| add_pmu(shared_name, pmu, &[("events/fills", "event=1")]));
+    assert_eq!(each_reading_one(shared_name, "fills"), [Reading::Count(2)]);
+
+    let no_groups = hybrid();
+    no_groups.refuse(|attr, _| {
+        let is_member = !attr.flags.contains(AttrFlags::DISABLED);
+        is_member.then_some(libc::EINVAL)
+    });
+    assert_eq!(each_reading_one(no_groups, "{cycles,cs}:W"), [2, 2].map(Reading::Count));
 }
 
 #[test]
