@@ -74,7 +74,10 @@ pub(super) fn threads(context: &Context, counter: &Counter) -> impl Iterator<Ite
     (counter.threads.values().iter()).map(|key| Thread {
         pid: key.pid,
         tid: key.tid,
-        name: context.timeline.thread_name(key.name, key.tid).into_owned(),
+        name: context
+            .timeline
+            .thread_name(key.name.or_else(|| context.timeline.first_name(key.tid)), key.tid)
+            .into_owned(),
     })
 }
 

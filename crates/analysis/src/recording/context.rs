@@ -113,6 +113,6 @@ impl Context {
     }
 
     pub(crate) fn describe(&self, binary: BinaryIndex) -> Binary {
-        Binary::new(self.timeline.binary(binary), self.timeline.is_kernel(binary))
+        self.timeline.describe(binary)
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Binaries {
     indices: FxHashMap<BinaryKey, Vec<BinaryIndex>>,
     build_ids: FxHashMap<String, Vec<u8>>,
     is_64_bit: bool,
+    /// The kernel's ELF file, if the recorder found one. perf shows it in place of the kernel's name.
+    pub(super) vmlinux: Option<String>,
 }
 
 impl Binaries {
@@ -44,6 +46,7 @@ impl Binaries {
             keys: vec![unknown; 2],
             indices: FxHashMap::default(),
             build_ids: FxHashMap::default(),
+            vmlinux: None,
             is_64_bit: metadata.get().is_some_and(|Arch(arch)| arch.contains("64")),
         };
         binaries.learn_build_ids(metadata);
@@ -58,6 +61,9 @@ impl Binaries {
             // The kernel is listed under the path of its vmlinux if the recorder found one.
             let is_image = entry.mode == CpuMode::Kernel
                 && entry.path.rsplit('/').next().is_some_and(|name| name.contains("vmlinu"));
+            if is_image {
+                self.vmlinux = Some(entry.path.clone());
+            }
             self.build_ids.insert(if is_image { KERNEL.into() } else { entry.path }, entry.id);
         }
     }
@@ -89,7 +95,7 @@ impl Binaries {
         });
         let key = BinaryKey { path: KERNEL.into(), ..mmap.map(identity).unwrap_or_default() };
         let binary = self.intern(BinaryKey { kind: BinaryKind::Kernel { reference }, inode: None, ..key });
-        let Range { start, end } = mmap.map_or(0..u64::MAX, kernel_image_range);
+        let Range { start, end } = mmap.map_or(0..0, kernel_image_range);
         Mapping { start, end, offset: start, binary }
     }
 

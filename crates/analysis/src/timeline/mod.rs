@@ -20,6 +20,7 @@ use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
 use crate::names::{BinaryKey, BinaryKind};
+use crate::profile::Binary;
 use binaries::Binaries;
 use spaces::Spaces;
 
@@ -151,6 +152,11 @@ impl Timeline {
         Task { pid, tid, name, user: process.space, before_exec: process.before_exec, kernel, valid }
     }
 
+    /// The name of a thread that was sampled before it got one.
+    pub(crate) fn first_name(&self, tid: i32) -> Option<NameIndex> {
+        self.threads.get(&tid)?.0.first()?.1
+    }
+
     /// A thread's name, or as in perf its id after a colon.
     pub(crate) fn thread_name(&self, name: Option<NameIndex>, tid: i32) -> Cow<'_, str> {
         name.map_or_else(|| format!(":{tid}").into(), |name| self.names[name.0].as_str().into())
@@ -174,6 +180,21 @@ impl Timeline {
     /// The length of the longest path of a binary.
     pub(crate) fn longest_path(&self) -> usize {
         self.binaries.keys.iter().map(|key| key.path.len()).max().unwrap_or(0)
+    }
+
+    /// A binary as tables show it.
+    pub(crate) fn describe(&self, index: BinaryIndex) -> Binary {
+        let binary = Binary::new(self.binary(index), self.is_kernel(index));
+        match (&self.binary(index).kind, &self.binaries.vmlinux) {
+            (BinaryKind::Kernel { .. }, Some(path)) => {
+                Binary { path: path.clone(), name: "[kernel.vmlinux]".into(), ..binary }
+            }
+            // perf shows a module's path only if the recorder identified its file.
+            (BinaryKind::Module { .. }, _) if binary.build_id.is_empty() => {
+                Binary { path: binary.name.clone(), ..binary }
+            }
+            _ => binary,
+        }
     }
 
     /// Whether a binary runs in the kernel.

@@ -4,4 +4,5 @@ mod counting;
 mod export;
 mod record;
 mod redact;
+mod report;
 mod stacks;

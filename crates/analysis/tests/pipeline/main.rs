@@ -1,0 +1,6 @@
+//! From records to profiles, text and the trust summary.
+
+mod division;
+mod recorder;
+mod timeline;
+mod trust;

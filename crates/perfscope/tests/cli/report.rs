@@ -1,0 +1,170 @@
+//! `report`, `script` and `repair` on good, broken and hostile input.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use perfscope_format::record::{Comm, Lost, Text, context};
+use perfscope_format::*;
+use tempfile::TempDir;
+
+/// 3,000 samples of a thread with an awkward name: two thirds in 0x10, one third in 0x20, all under 0x90.
+fn recorded() -> TempDir {
+    let mut attr = Attr::new(EventType::SOFTWARE, 0);
+    attr.sample_type = SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::CALLCHAIN;
+    (attr.flags, attr.sample_period) = (AttrFlags::SAMPLE_ID_ALL, 10);
+    let metadata = Metadata::new(Endian::Big, vec![Event::new("cpu-clock", attr, vec![1])]);
+    let (codec, mut records, mut chain) = (Codec::new(&metadata), Vec::new(), Vec::new());
+    for record in [
+        Record::Comm(Comm { pid: 7, tid: 7, name: Text(b"a;\x1b[2J b") }),
+        Record::Lost(Lost { id: 1, lost: 1000 }),
+    ] {
+        codec.encode(&record, 0, &SampleId::default(), &mut records).unwrap();
+    }
+    for number in 1..=3000 {
+        let mut sample = Sample::default();
+        (sample.pid, sample.tid, sample.mode, sample.time) = (7, 7, CpuMode::User, number * 1_000_000);
+        sample.ip = if number % 3 == 0 { 0x20 } else { 0x10 };
+        sample.callchain = Words::store([context::USER, sample.ip, 0x90], &mut chain);
+        codec.encode_sample(&sample, &mut records).unwrap();
+    }
+    let folder = TempDir::new().unwrap();
+    let mut writer =
+        Writer::file(File::create(folder.path().join("perf.data")).unwrap(), &metadata, None).unwrap();
+    writer.write(&records).and_then(|()| writer.finish(&metadata)).unwrap();
+    folder
+}
+
+fn command(folder: &Path, line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_perfscope"));
+    command.current_dir(folder).args(line.split(' ')).stdin(Stdio::null());
+    command
+}
+
+/// The exit status, standard output and standard error.
+fn run(folder: &TempDir, line: &str) -> (i32, String, String) {
+    let output = command(folder.path(), line).output().unwrap();
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+#[test]
+fn report_draws_rows_and_graphs() {
+    let (status, text, _) = run(&recorded(), "report -q -n --sort comm,sym --percent-limit 50");
+    let expected = "   100.00%     0.00%             0  a;\\x1b[2J b  [.] 0x0000000000000090
+            |
+            ---0x90
+               |
+                --66.67%--0x10
+
+    66.67%    66.67%          2000  a;\\x1b[2J b  [.] 0x0000000000000010
+            |
+            ---0x90
+               0x10";
+    assert_eq!(
+        (status, text.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")),
+        (0, expected.into())
+    );
+}
+
+#[test]
+fn json_has_the_rows_and_the_trust_summary() {
+    let (_, text, _) = run(&recorded(), "report --json --no-children --time 0,0.3");
+    let json: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let row = &json["events"][0]["rows"][0];
+    assert_eq!(
+        (&row["comm"], &row["samples"], &row["period"]),
+        (&"a;\x1b[2J b".into(), &200.into(), &2000.into())
+    );
+    assert_eq!(row["call_graph"][0]["functions"], serde_json::json!(["0x10", "0x90"]));
+    assert_eq!(json["trust"]["findings"][0]["share"], 0.25);
+}
+
+#[test]
+fn loss_shows_in_every_view() {
+    let folder = recorded();
+    for view in [
+        "report",
+        "report --stats",
+        "script",
+        "export --format folded -o -",
+        "export --format svg -o -",
+        "export --format html -o -",
+    ] {
+        let (status, text, remarks) = run(&folder, view);
+        assert!(
+            status == 0 && remarks.contains("1000 samples (25.0%) were lost") && !text.contains('\x1b'),
+            "{view}: {remarks}"
+        );
+    }
+}
+
+#[test]
+fn a_cut_file_gives_its_intact_samples_unless_strict() {
+    let folder = recorded();
+    File::options().write(true).open(folder.path().join("perf.data")).unwrap().set_len(100_001).unwrap();
+    let (status, text, remarks) = run(&folder, "script -G");
+    assert!(
+        status == 0 && (1500..1600).contains(&text.lines().count()) && remarks.contains("offset 100001"),
+        "{remarks}"
+    );
+    for strict in ["script --strict", "report --strict", "report --stats --strict", "evlist --strict"] {
+        assert_eq!(run(&folder, strict).0, 1, "{strict}");
+    }
+
+    assert_eq!(run(&folder, "repair -o perf.data").0, 1);
+    assert_eq!(run(&folder, "repair").0, 0);
+    let (status, repaired, remarks) = run(&folder, "script -G --strict -i perf.data.repaired");
+    assert!(status == 0 && repaired == text && remarks.contains("repaired copy"), "{remarks}");
+}
+
+#[test]
+fn what_cannot_be_done_is_refused_by_name() {
+    let folder = recorded();
+    fs::write(folder.path().join("empty"), "").unwrap();
+    fs::write(folder.path().join("program"), b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\xff\xfe").unwrap();
+    for (line, cause) in [
+        ("report -i absent", "perfscope record"),
+        ("report -i empty", "offset 0"),
+        ("report -i program", "offset 0"),
+        ("script -i program", "offset 0"),
+        ("report --hierarchy", "--hierarchy"),
+        ("report --sort parent", "'parent'"),
+        ("report -g fractal", "'fractal'"),
+        ("report --sort cpu", "--sample-cpu"),
+        ("report --cpu 1", "--sample-cpu"),
+        ("report --time 2,1", "START,STOP"),
+        ("report --symfs absent", "--symfs"),
+        ("script -F metric", "'metric'"),
+        ("script -F +addr", "Cannot print 'addr' field"),
+    ] {
+        let (status, _, message) = run(&folder, line);
+        assert!(status != 0 && message.contains(cause), "{line}: {message}");
+    }
+}
+
+#[test]
+fn a_closed_pipe_ends_quietly() {
+    let folder = recorded();
+    for line in ["script", "report", "evlist", "export --format folded -o -"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = command(folder.path(), line).stdout(writer).output().unwrap();
+        assert!(
+            output.status.success() && !String::from_utf8_lossy(&output.stderr).contains("pipe"),
+            "{line}: {output:?}"
+        );
+    }
+}
+
+#[test]
+fn standard_input_may_be_a_seekable_recording_in_a_pipe() {
+    let folder = recorded();
+    let mut source =
+        Command::new("cat").arg(folder.path().join("perf.data")).stdout(Stdio::piped()).spawn().unwrap();
+    let output = command(Path::new("/"), "script").stdin(source.stdout.take().unwrap()).output().unwrap();
+    assert!(source.wait().unwrap().success() && output.stdout == run(&folder, "script").1.as_bytes());
+}
