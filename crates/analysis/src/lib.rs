@@ -3,6 +3,7 @@
 //! Open a [`Recording`], then count it into a [`profile::Profile`] or print its samples in order.
 
 pub mod addresses;
+pub mod annotate;
 mod error;
 pub mod export;
 mod filter;

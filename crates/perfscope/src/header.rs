@@ -7,7 +7,7 @@ use perfscope_analysis::export::printable;
 use perfscope_format::section::*;
 use perfscope_format::{Attr, Metadata};
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub(crate) struct HeaderArgs {
     /// First describe the recording: its machine, command line and events
     #[arg(long)]

@@ -7,6 +7,7 @@
 mod bytes;
 mod compression;
 mod demangle;
+mod disassemble;
 mod dwarf;
 mod elf;
 mod error;
@@ -20,6 +21,7 @@ pub mod unwind;
 pub use bytes::Bytes;
 pub use compression::decompress;
 pub use demangle::demangle;
+pub use disassemble::{Instruction, disassemble};
 pub use dwarf::{DebugInfo, SourceFrame, SplitFile};
 pub use elf::{Elf, ElfSymbols, Function, Section, Segment, build_id_in_notes};
 pub use error::{Error, Result};

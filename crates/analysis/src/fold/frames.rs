@@ -105,6 +105,12 @@ pub(super) fn name(
     }
 
     profile.binaries = binaries.into_values();
+    for run in &runs {
+        // The ids were given out in this order, and several files can share one.
+        if binary_ids[&run[0].binary].index() == profile.names.0.len() {
+            profile.names.0.push(names[&run[0].binary].clone());
+        }
+    }
     profile.frames = frames.into_values();
     profile.functions = (functions.values().par_iter())
         .map(|&FunctionKey { binary, name, offset, size, inlined }| Function {

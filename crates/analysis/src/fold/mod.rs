@@ -4,6 +4,7 @@ pub mod branches;
 mod count;
 mod describe;
 mod frames;
+mod live;
 mod merge;
 
 pub(crate) use count::Counter;

@@ -114,6 +114,10 @@ impl BinaryNames {
         self.debug_file().map(|file| &file.elf)
     }
 
+    pub(crate) fn display<'a>(&self, raw: &'a str) -> std::borrow::Cow<'a, str> {
+        self.context.display(raw)
+    }
+
     /// Why names that were asked for are missing or doubtful. Ask after the lookups.
     pub fn problem(&self) -> Option<Problem> {
         if matches!(self.key.kind, BinaryKind::Unknown | BinaryKind::KernelSymbol { .. }) {

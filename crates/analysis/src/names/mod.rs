@@ -90,6 +90,10 @@ impl Context {
         self.embedded.as_ref().ok()?.of(key)
     }
 
+    fn display<'a>(&self, raw: &'a str) -> Cow<'a, str> {
+        if self.options.keep_mangled { raw.into() } else { perfscope_symbols::demangle(raw) }
+    }
+
     /// The folder that recorded paths start from.
     fn root(&self) -> &Path {
         self.options.symfs.as_deref().unwrap_or(Path::new("/"))
@@ -200,7 +204,7 @@ impl Names {
 
     /// A raw name as it should be shown.
     pub fn display<'a>(&self, raw: &'a str) -> Cow<'a, str> {
-        if self.context.options.keep_mangled { raw.into() } else { perfscope_symbols::demangle(raw) }
+        self.context.display(raw)
     }
 
     /// What is wrong with the names that the recording carries, if anything.

@@ -1,5 +1,6 @@
 //! The counted, named form of a recording. Every table, graph and export is drawn from it.
 
+mod names;
 mod stacks;
 
 pub use stacks::Stacks;
@@ -35,6 +36,7 @@ pub struct Profile {
     pub entries: Vec<Entry>,
     /// What was lost, throttled, denied or guessed.
     pub trust: Trust,
+    pub(crate) names: names::NamesOfBinaries,
 }
 
 /// Where and how a profile was recorded. Text that the recording lacks is empty.

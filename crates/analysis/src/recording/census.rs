@@ -87,7 +87,7 @@ impl Census {
         time
     }
 
-    pub(super) fn close(&mut self, reader: &Reader) {
+    pub(super) fn closed(mut self, reader: &Reader) -> Self {
         self.events.resize(reader.metadata().events.len(), EventCensus::default());
         self.damage = reader.damage().to_vec();
         for (kind, count) in
@@ -96,6 +96,7 @@ impl Census {
             *self.records.entry(kind).or_default() += count;
         }
         self.records.retain(|_, count| *count > 0);
+        self
     }
 
     #[inline]

@@ -78,6 +78,9 @@ impl Context {
             self.addresses = self.addresses.of(&metadata);
             (self.codec, self.metadata) = (Codec::new(&metadata), metadata);
         }
+        if batch.census.is_some() {
+            self.timeline.forget_past();
+        }
         self.timeline.extend(&std::mem::take(&mut batch.side_band), &self.codec, |pid, key| {
             self.names.note_mapping(pid, key)
         });

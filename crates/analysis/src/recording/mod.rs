@@ -17,6 +17,7 @@ pub(crate) use scan::{Batch, is_timed};
 use std::path::Path;
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use perfscope_format::{Metadata, Reader};
 
@@ -48,6 +49,8 @@ pub struct Recording {
     addresses: Addresses,
     chunk_size: usize,
     workers: usize,
+    /// In a live view, how long each batch lasts.
+    pub(crate) interval: Option<Duration>,
     progress: Arc<Progress>,
 }
 
@@ -73,6 +76,7 @@ impl Recording {
             addresses: Addresses::default(),
             chunk_size: 256 << 10,
             workers,
+            interval: None,
             progress,
         }
     }
@@ -126,7 +130,7 @@ impl Recording {
         needs_names: bool,
         mut handle: impl FnMut(&Context, Batch) -> Result<(), Error>,
     ) -> Result<(Context, Census), Error> {
-        let Self { mut reader, progress, chunk_size, .. } = self;
+        let Self { mut reader, progress, chunk_size, interval, .. } = self;
         let mut context = Context::new(reader.metadata(), &self.names, &self.filter, progress.clone())?;
         context.addresses = self.addresses.of(reader.metadata());
         if needs_names {
@@ -143,6 +147,7 @@ impl Recording {
             if keeps_traces {
                 scanner.keep_traces();
             }
+            scanner.interval = interval;
             while let Some(batch) = scanner.next_batch()? {
                 if sender.send(batch).is_err() {
                     break;

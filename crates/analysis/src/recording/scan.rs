@@ -1,5 +1,7 @@
 //! The one serial pass: cut chunks, count records, and set aside those that others depend on.
 
+use std::time::{Duration, Instant};
+
 use perfscope_format::{Attr, AttrFlags, Block, Codec, Metadata, RawRecord, Reader, RecordType, SampleType};
 
 use super::chunk::{Bytes, Chunk, Counters, counter_key};
@@ -19,6 +21,8 @@ pub(crate) struct Batch {
     pub(crate) horizon: u64,
     /// The hardware traces, which come with the last batch.
     pub(super) traces: Option<Collected>,
+    /// In a live view, what the records since the last batch hold.
+    pub(crate) census: Option<Census>,
     pub(super) side_band: SideBand,
     /// The CALLCHAIN_DEFERRED records met since the last batch.
     pub(super) deferred: Vec<u8>,
@@ -41,6 +45,8 @@ pub(super) struct Scanner<'a> {
     progress: &'a Progress,
     state: State,
     ended: bool,
+    /// In a live view, how long each batch lasts.
+    pub(super) interval: Option<Duration>,
 }
 
 #[derive(Default)]
@@ -68,7 +74,7 @@ impl<'a> Scanner<'a> {
         reader.set_block_size(chunk_size);
         let mut state = State { timed: is_timed(reader.metadata()), chunk_size, ..State::default() };
         state.learn_events(reader.metadata());
-        Self { reader, progress, state, ended: false }
+        Self { reader, progress, state, ended: false, interval: None }
     }
 
     /// Keeps the hardware traces. A recording of Intel PT then comes as one batch.
@@ -77,9 +83,7 @@ impl<'a> Scanner<'a> {
     }
 
     pub(super) fn into_census(self) -> Census {
-        let mut census = self.state.census;
-        census.close(self.reader);
-        census
+        self.state.census.closed(self.reader)
     }
 
     pub(super) fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
@@ -89,6 +93,7 @@ impl<'a> Scanner<'a> {
         // A pipe may be live, so what it brings is passed on at once.
         let enough =
             if self.reader.progress().1.is_none() { 1 } else { BATCH_BYTES.min(16 * self.state.chunk_size) };
+        let started = Instant::now();
         let can_cut = !self.reader.has_parts();
         while let Some(block) = self.reader.next_block()? {
             let block_has_metadata = self.state.scan(&block);
@@ -100,8 +105,17 @@ impl<'a> Scanner<'a> {
             self.progress.advance(advance);
             self.state.waiting.chunks.last_mut().into_iter().for_each(|chunk| chunk.input_bytes += advance);
             let can_cut = can_cut && !self.state.traces.as_ref().is_some_and(Collected::is_pt);
-            if can_cut && self.state.round_ended && self.state.held >= enough {
-                return Ok(Some(self.release(self.state.waiting.horizon)));
+            match self.interval {
+                // Our recorder never sends a sample ahead of its mappings, so nothing need be held back.
+                Some(interval)
+                    if std::mem::take(&mut self.state.round_ended) && started.elapsed() >= interval =>
+                {
+                    return Ok(Some(self.release(u64::MAX)));
+                }
+                None if can_cut && self.state.round_ended && self.state.held >= enough => {
+                    return Ok(Some(self.release(self.state.waiting.horizon)));
+                }
+                _ => {}
             }
         }
         self.ended = true;
@@ -122,6 +136,7 @@ impl<'a> Scanner<'a> {
             deferred: std::mem::take(&mut state.waiting.deferred),
             metadata: std::mem::take(&mut state.metadata_changed).then(|| self.reader.metadata().clone()),
             span: None,
+            census: self.interval.map(|_| std::mem::take(&mut state.census).closed(self.reader)),
         }
     }
 }

@@ -151,6 +151,11 @@ impl<'p> Table<'p> {
         self.rows = rows;
     }
 
+    /// Keeps the first rows.
+    pub fn truncate(&mut self, rows: usize) {
+        self.rows.truncate(rows);
+    }
+
     /// Keeps the rows whose cost in each event passes a test.
     pub fn retain(&mut self, keep: impl Fn(&[Totals]) -> bool) {
         let mut rows = std::mem::take(&mut self.rows);

@@ -4,6 +4,7 @@
 //! grows, so what was looked up once stays true, and pipes can extend it batch by batch.
 
 mod binaries;
+mod forget;
 mod side_band;
 mod spaces;
 
@@ -81,6 +82,8 @@ pub(crate) struct Timeline {
     names: Interner<String>,
     threads: FxHashMap<i32, History<Option<NameIndex>>>,
     processes: FxHashMap<i32, History<Process>>,
+    /// The process of each thread that has not ended.
+    running: FxHashMap<i32, i32>,
     kernel_image: Mapping,
     kernel: History<Space>,
 }
@@ -95,6 +98,7 @@ impl Timeline {
             names: Interner::default(),
             threads: FxHashMap::default(),
             processes: FxHashMap::default(),
+            running: FxHashMap::default(),
             kernel: History::default(),
         };
         timeline.name(0, 0, "swapper");
@@ -137,6 +141,7 @@ impl Timeline {
             }
             (Ok(Record::Comm(comm)), _) => self.rename(moment, &comm, raw.misc),
             (Ok(Record::Fork(fork)), _) => self.fork(moment, &fork, raw.misc),
+            (Ok(Record::Exit(exit)), _) => _ = self.running.remove(&exit.tid),
             (Ok(Record::Ksymbol(symbol)), _) => self.kernel_symbol(moment, &symbol),
             _ => {}
         }
@@ -244,6 +249,7 @@ impl Timeline {
     }
 
     fn rename(&mut self, moment: u64, comm: &Comm<'_>, flags: u16) {
+        self.running.insert(comm.tid, comm.pid);
         self.name(moment, comm.tid, &comm.name.to_str());
         if flags & misc::COMM_EXEC != 0 {
             let history = self.processes.entry(comm.pid).or_default();
@@ -257,6 +263,7 @@ impl Timeline {
     }
 
     fn fork(&mut self, moment: u64, fork: &Fork, flags: u16) {
+        self.running.insert(fork.tid, fork.pid);
         let name = self.threads.get(&fork.parent_tid).and_then(History::latest);
         self.threads.entry(fork.tid).or_default().set(moment, name);
         if fork.pid == fork.tid && fork.pid != fork.parent_pid {

@@ -16,7 +16,12 @@ impl SideBand {
     pub(crate) fn takes(kind: RecordType) -> bool {
         matches!(
             kind,
-            RecordType::MMAP | RecordType::MMAP2 | RecordType::COMM | RecordType::FORK | RecordType::KSYMBOL
+            RecordType::MMAP
+                | RecordType::MMAP2
+                | RecordType::COMM
+                | RecordType::FORK
+                | RecordType::EXIT
+                | RecordType::KSYMBOL
         )
     }
 

@@ -77,6 +77,14 @@ impl Spaces {
         self.replace(space, new.start, new.end, Some(new))
     }
 
+    /// A space of `from`, made anew in `to`.
+    pub(super) fn copy(from: &Self, space: Space, to: &mut Self) -> Space {
+        let Some((node, &mapping)) = from.root(space) else { return Space::EMPTY };
+        let (below, above) = (Self::copy(from, node.below, to), Self::copy(from, node.above, to));
+        let joined = to.append(below, mapping);
+        to.join(joined, above)
+    }
+
     /// `space` with nothing from `start` to `end`.
     pub(super) fn without(&mut self, space: Space, start: u64, end: u64) -> Space {
         self.replace(space, start, end, None)
@@ -93,11 +101,16 @@ impl Spaces {
         let (mut joined, rest) = self.split(space, head.map_or(start, |head| head.start));
         let (_, above) = self.split(rest, end);
         for mapping in [head, new, tail].into_iter().flatten() {
-            let alone = self.add(Node { mapping: self.mappings.len() as u32, ..Node::default() });
-            self.mappings.push(mapping);
-            joined = self.join(joined, alone);
+            joined = self.append(joined, mapping);
         }
         self.join(joined, above)
+    }
+
+    /// `space` with a mapping above all its others.
+    fn append(&mut self, space: Space, mapping: Mapping) -> Space {
+        let alone = self.add(Node { mapping: self.mappings.len() as u32, ..Node::default() });
+        self.mappings.push(mapping);
+        self.join(space, alone)
     }
 
     /// The mappings that start below `address`, and the others.

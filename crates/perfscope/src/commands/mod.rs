@@ -1,5 +1,6 @@
 //! One module a command. Each has an `Args` for its flags and a `run` that returns the exit status.
 
+mod annotate;
 mod buildid_list;
 mod doctor;
 mod evlist;
@@ -15,6 +16,7 @@ mod report;
 mod script;
 mod snapshot;
 mod stat;
+mod top;
 mod version;
 
 use std::process::ExitCode;
@@ -35,6 +37,8 @@ pub(crate) enum Command {
     Snapshot(Box<snapshot::Args>),
     Report(report::Args),
     Script(script::Args),
+    Annotate(annotate::Args),
+    Top(top::Args),
     Evlist(evlist::Args),
     BuildidList(buildid_list::Args),
     Repair(repair::Args),
@@ -55,6 +59,8 @@ impl Command {
             Self::Stat(args) => stat::run(*args),
             Self::Snapshot(args) => snapshot::run(*args),
             Self::Report(args) => report::run(args),
+            Self::Annotate(args) => annotate::run(args),
+            Self::Top(args) => top::run(args),
             Self::Script(args) => script::run(args),
             Self::Evlist(args) => evlist::run(args),
             Self::BuildidList(args) => buildid_list::run(args),

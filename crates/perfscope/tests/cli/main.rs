@@ -1,5 +1,6 @@
 //! The `perfscope` command, run as a user runs it.
 
+mod annotate;
 mod counting;
 mod export;
 mod record;

@@ -73,7 +73,7 @@ pub(crate) struct RecordArgs {
     no_buildid: bool,
     /// Leave out the names, inlines and lines of what was sampled
     #[arg(long)]
-    no_names: bool,
+    pub(crate) no_names: bool,
     /// Leave out BPF programs that are loaded meanwhile
     #[arg(long)]
     no_bpf_event: bool,

@@ -19,7 +19,7 @@ use super::plan::percent;
 use super::text::title;
 use crate::terminal::progress;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(next_help_heading = "Branches")]
 pub(super) struct BranchArgs {
     /// Count taken branches (the default for a recording made with -b). Sort by dso_from, dso_to, symbol_from,

@@ -1,14 +1,19 @@
 //! `perfscope report`: where the samples fell.
 
 mod branches;
+mod browser;
 mod graph_style;
 mod graph_text;
 mod json;
+mod live;
 mod plan;
 mod stats;
 mod text;
 
-use std::io::{BufWriter, Write};
+pub(crate) use live::Live;
+pub(crate) use plan::percent;
+
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
@@ -25,7 +30,7 @@ use graph_style::GraphStyle;
 use plan::Plan;
 
 /// Show where the samples of a recording fell
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 #[command(mut_arg("dsos", |flag| flag.short('d')))]
 #[command(after_help = "Examples:
   perfscope report --stdio
@@ -90,7 +95,20 @@ pub(crate) struct Args {
     source: SourceArgs,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+impl Args {
+    /// Whether a person is there, and has asked for nothing that only text can give.
+    fn is_interactive(&self) -> bool {
+        let wants_text = self.stdio
+            || self.json
+            || self.quiet
+            || self.field_separator.is_some()
+            || self.header.is_wanted();
+        let can_draw = std::env::var_os("TERM").is_some_and(|kind| kind != "dumb");
+        !wants_text && can_draw && io::stdin().is_terminal() && io::stdout().is_terminal()
+    }
+}
+
+pub(crate) fn percentage(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)).ok_or("give a number from 0 to 100")
 }
 
@@ -161,13 +179,16 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
         has_stacks || !wants_stacks,
         "-g needs call stacks, and the recording has none; record with -g or --call-graph"
     );
-    let profile = source.count(recording, &plan.detail())?;
+    let profile = source
+        .count(recording, &if args.is_interactive() { browser::detail(&plan) } else { plan.detail() })?;
     show(args, &plan, profile, out).map(Some)
 }
 
 fn show(args: &Args, plan: &Plan, mut profile: Profile, out: &mut impl Write) -> anyhow::Result<Trust> {
     if args.json {
         json::write(plan, &profile, out)?;
+    } else if args.is_interactive() && !profile.entries.is_empty() {
+        browser::browse(plan, &profile)?;
     } else {
         let (filter, separator) = (&args.source.filter.filter(), args.field_separator.as_deref());
         text::Text { plan, filter, separator, quiet: args.quiet }.write(&profile, out)?;

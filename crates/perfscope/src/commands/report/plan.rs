@@ -11,6 +11,7 @@ use super::graph_style::{GraphStyle, Shape};
 const DEFAULT_KEYS: [Column; 3] = [Column::Key(Key::Comm), Column::Key(Key::Dso), Column::Key(Key::Symbol)];
 const DEFAULT_THRESHOLD: f64 = 0.5;
 
+#[derive(Clone)]
 pub(super) struct Plan {
     /// What is shown, from left to right.
     pub(super) columns: Vec<Column>,
@@ -19,6 +20,7 @@ pub(super) struct Plan {
     pub(super) cumulative: bool,
     pub(super) graph: GraphStyle,
     percent_limit: f64,
+    pub(super) most_rows: usize,
     /// Whether the events of a group share a table; with `Some(true)` all do if there is no group.
     group: Option<bool>,
 }
@@ -85,12 +87,28 @@ impl Plan {
             cumulative,
             graph,
             percent_limit: args.percent_limit.unwrap_or(0.0),
+            most_rows: usize::MAX,
             group: (args.group || args.no_group).then_some(args.group),
         })
     }
 
     pub(super) fn keys(&self) -> Vec<Key> {
         self.columns.iter().filter_map(|column| column.key()).collect()
+    }
+
+    /// Switches between `--children` and `--no-children`, if the profile has the stacks for that.
+    pub(super) fn toggle_children(&mut self) -> bool {
+        let children = Column::Figure(Figure::Children);
+        if self.graph.shape == Shape::None {
+            return false;
+        }
+        self.cumulative ^= true;
+        self.graph.order = Some(if self.cumulative { Order::Caller } else { Order::Callee });
+        for columns in [&mut self.columns, &mut self.order] {
+            columns.retain(|&column| column != children);
+            columns.splice(..0, self.cumulative.then_some(children));
+        }
+        true
     }
 
     /// The least that the profile must tell apart.
@@ -128,6 +146,7 @@ impl Plan {
                     })
                 });
                 table.sort(&self.order);
+                table.truncate(self.most_rows);
                 table
             },
         )
@@ -152,6 +171,6 @@ fn part_of(total: u64, percent: f64) -> u64 {
     (total as f64 * percent / 100.0).ceil() as u64
 }
 
-pub(super) fn percent(part: u64, total: u64) -> f64 {
+pub(crate) fn percent(part: u64, total: u64) -> f64 {
     if total == 0 { 0.0 } else { 100.0 * part as f64 / total as f64 }
 }

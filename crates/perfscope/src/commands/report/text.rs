@@ -97,7 +97,7 @@ impl Text<'_> {
         out.write_all(b"\n\n")
     }
 
-    fn width(&self, table: &Table<'_>, column: Column) -> usize {
+    pub(super) fn width(&self, table: &Table<'_>, column: Column) -> usize {
         match column {
             _ if self.separator.is_some() => 0,
             Column::Figure(figure) => figure_width(figure) * table.events().len(),
@@ -112,7 +112,7 @@ impl Text<'_> {
         }
     }
 
-    fn headings(&self, columns: &[(Column, usize)]) -> String {
+    pub(super) fn headings(&self, columns: &[(Column, usize)]) -> String {
         let heading = |&(column, width): &(Column, usize)| match column {
             Column::Figure(Figure::Overhead) if self.plan.cumulative => format!("{:>width$}", "Self"),
             Column::Figure(_) => format!("{:>width$}", column.heading()),
@@ -129,7 +129,7 @@ impl Text<'_> {
         line(columns.iter().map(heading).collect()) + &rule
     }
 
-    fn write_row(
+    pub(super) fn write_row(
         &self,
         table: &Table<'_>,
         events: &[&Event],

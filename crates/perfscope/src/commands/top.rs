@@ -1,0 +1,144 @@
+//! `perfscope top`: `report`, live. A recorder writes to a pipe, and each interval of it is counted.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use perfscope_analysis::Recording;
+use perfscope_analysis::profile::Profile;
+use perfscope_events::Stdout;
+use perfscope_events::record::Output;
+use perfscope_format::Reader;
+use rustix::process::{Signal, getpid, kill_process};
+
+use super::record::RecordArgs;
+use super::report::Live;
+use crate::options::addresses::AddressArgs;
+use crate::options::names::NameArgs;
+
+/// Show where a process or the whole system spends its time, as it runs
+#[derive(clap::Args)]
+// As in perf, -d is the delay here.
+#[command(mut_arg("data", |flag| flag.short(None)), mut_arg("delay", |flag| flag.long("start-delay")))]
+#[command(mut_arg("vmlinux", |flag| flag.short(None)))]
+#[command(after_help = "Examples:
+  perfscope top                         the whole system
+  perfscope top -g -p 1234              one process, with call stacks
+  perfscope top --stdio -d 5 -- make")]
+pub(crate) struct Args {
+    /// The seconds that each table covers
+    #[arg(id = "interval", short = 'd', long = "delay", value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    interval: Duration,
+    /// What tells rows apart, as in `report` [default: comm,dso,symbol]
+    #[arg(short, long, value_name = "KEYS")]
+    sort: Option<String>,
+    /// Print a table after each interval, even on a terminal
+    #[arg(long)]
+    stdio: bool,
+    /// The rows of each printed table
+    #[arg(short = 'E', long, value_name = "ROWS", default_value = "20")]
+    entries: usize,
+    #[command(flatten)]
+    addresses: AddressArgs,
+    #[command(flatten)]
+    recording: RecordArgs,
+    #[command(flatten)]
+    names: NameArgs,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|seconds| (0.1..=60.0).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or("give from 0.1 to 60 seconds")
+}
+
+pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
+    let target = &mut args.recording.target;
+    target.all_cpus |= target.pid.is_empty() && target.tid.is_empty() && target.command.is_empty();
+    args.recording.no_names = true;
+    let interactive = !args.stdio && io::stdin().is_terminal() && io::stdout().is_terminal();
+    let live = Live::new(
+        args.sort.clone(),
+        args.recording.sampling.stacks || args.recording.sampling.call_graph.is_some(),
+    )?;
+
+    let (records, pipe) = io::pipe()?;
+    let ((opened, has_opened), (sender, profiles)) = (mpsc::channel(), mpsc::sync_channel(1));
+    thread::scope(|scope| {
+        let recorder = scope.spawn(|| {
+            args.recording.record(Output::stream(pipe), Stdout::Inherit, move |_| _ = opened.send(()))
+        });
+        // If the kernel refuses, the screen is left as it is.
+        if has_opened.recv().is_err() {
+            return joined(recorder).map(|recorded| recorded.exit_code());
+        }
+        let counter = scope.spawn(|| args.count(records, &live, sender));
+        let shown =
+            if interactive { live.browse(profiles, args.interval) } else { args.print(&live, profiles) };
+        let ends_early = !matches!(shown, Ok(Ending::InputEnded));
+        if ends_early && !recorder.is_finished() {
+            // The recorder takes this as Ctrl-C, and ends its workload.
+            kill_process(getpid(), Signal::TERM)?;
+        }
+        let (recorded, counted) = (joined(recorder), joined(counter));
+        if shown? == Ending::Quit {
+            return Ok(ExitCode::SUCCESS);
+        }
+        if counted.is_err() && recorded.is_ok() {
+            counted.map(|()| ExitCode::FAILURE)
+        } else {
+            recorded.map(|recorded| recorded.exit_code())
+        }
+    })
+}
+
+/// Why a live view ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Quit,
+    InputEnded,
+}
+
+fn joined<T>(thread: thread::ScopedJoinHandle<'_, anyhow::Result<T>>) -> anyhow::Result<T> {
+    thread.join().map_err(|_| anyhow!("a thread panicked"))?
+}
+
+impl Args {
+    fn count(
+        &self,
+        records: io::PipeReader,
+        live: &Live,
+        profiles: mpsc::SyncSender<Profile>,
+    ) -> anyhow::Result<()> {
+        let mut detail = live.detail();
+        detail.inlines &= self.names.inlines();
+        detail.max_stack = detail.max_stack.min(self.names.max_stack());
+        let policy = self.addresses.policy()?;
+        let recording = Recording::new(Reader::from_stream(records)?).with_names(self.names.options());
+        // Once nobody looks, the rest is still read, so that the recorder can finish.
+        Ok(recording.watch(&detail, self.interval, |mut profile| {
+            policy.apply(&mut profile);
+            let _ = profiles.send(profile);
+        })?)
+    }
+
+    fn print(&self, live: &Live, profiles: Receiver<Profile>) -> anyhow::Result<Ending> {
+        let mut said = Vec::new();
+        for profile in profiles.into_iter().filter(|profile| profile.trust.samples > 0) {
+            live.print(&profile, self.entries, &mut io::stdout().lock())?;
+            // What holds for the whole run is said once.
+            let mut trust = profile.trust;
+            trust.findings.retain(|finding| finding.share.is_some() || !said.contains(finding));
+            said.extend(trust.findings.iter().filter(|finding| finding.share.is_none()).cloned());
+            if !trust.findings.is_empty() || said.is_empty() {
+                writeln!(io::stderr(), "{trust}")?;
+            }
+        }
+        Ok(Ending::InputEnded)
+    }
+}

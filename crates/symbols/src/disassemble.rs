@@ -1,0 +1,100 @@
+//! Machine code as text, for x86 and arm64.
+
+use iced_x86::{Decoder, DecoderOptions, Formatter, GasFormatter};
+use object::elf::{EM_386, EM_AARCH64, EM_X86_64};
+use yaxpeax_arch::{Decoder as _, U8Reader};
+use yaxpeax_arm::armv8::a64::{InstDecoder, Opcode, Operand};
+
+/// One instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Instruction {
+    /// Its address.
+    pub address: u64,
+    /// Its text in the GNU assembler's syntax, or `(bad)`.
+    pub text: String,
+    /// Where it goes, if it is a direct branch or call.
+    pub target: Option<u64>,
+}
+
+/// The instructions in `code`, which starts at `address`; `None` if the ELF `machine` is not known here.
+pub fn disassemble(machine: u16, code: &[u8], address: u64) -> Option<Vec<Instruction>> {
+    match machine {
+        _ if machine == EM_X86_64.0 => Some(x86(64, code, address)),
+        _ if machine == EM_386.0 => Some(x86(32, code, address)),
+        _ if machine == EM_AARCH64.0 => Some(
+            (0..).zip(code.chunks(4)).map(|(n, word)| arm64(word, address.wrapping_add(4 * n))).collect(),
+        ),
+        _ => None,
+    }
+}
+
+fn x86(bits: u32, code: &[u8], address: u64) -> Vec<Instruction> {
+    let mut formatter = GasFormatter::new();
+    formatter.options_mut().set_uppercase_hex(false);
+    formatter.options_mut().set_branch_leading_zeros(false);
+    formatter.options_mut().set_first_operand_char_index(7);
+    let describe = |instruction: iced_x86::Instruction| {
+        let mut text = String::new();
+        formatter.format(&instruction, &mut text);
+        Instruction {
+            address: instruction.ip(),
+            text,
+            target: Some(instruction.near_branch_target()).filter(|&target| target != 0),
+        }
+    };
+    Decoder::with_ip(bits, code, address, DecoderOptions::NONE).into_iter().map(describe).collect()
+}
+
+fn arm64(word: &[u8], address: u64) -> Instruction {
+    let Ok(instruction) = InstDecoder::default().decode(&mut U8Reader::new(word)) else {
+        return Instruction { address, text: "(bad)".into(), target: None };
+    };
+    let text = instruction.to_string();
+    let distance = instruction
+        .operands
+        .iter()
+        .find_map(|operand| if let Operand::PCOffset(distance) = operand { Some(*distance) } else { None });
+    // The decoder knows no address, so it prints a distance from `$`.
+    let Some((distance, (before, _))) = distance.zip(text.split_once('$')) else {
+        return Instruction { address, text, target: None };
+    };
+    let is_page = instruction.opcode == Opcode::ADRP;
+    let target = (if is_page { address & !0xfff } else { address }).wrapping_add_signed(distance);
+    Instruction { address, text: format!("{before}{target:#x}"), target: Some(target).filter(|_| !is_page) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn listing(machine: u16, code: &[u8]) -> Vec<(u64, String, Option<u64>)> {
+        disassemble(machine, code, 0x1004)
+            .unwrap()
+            .into_iter()
+            .map(|found| (found.address, found.text, found.target))
+            .collect()
+    }
+
+    #[test]
+    fn x86_has_absolute_targets_and_survives_a_cut() {
+        let expected = [
+            (0x1004, "mov    %rsp,%rbp".into(), None),
+            (0x1007, "call   0x101c".into(), Some(0x101c)),
+            (0x100c, "(bad)".into(), None),
+        ];
+        assert_eq!(listing(62, &[0x48, 0x89, 0xe5, 0xe8, 0x10, 0, 0, 0, 0xe8]), expected);
+    }
+
+    #[test]
+    fn arm64_has_absolute_targets_and_survives_a_cut() {
+        let code = [0x97ff_fffe_u32, 0xb000_0000, 0xd65f_03c0].map(u32::to_le_bytes).concat();
+        let expected = [
+            (0x1004, "bl 0xffc".into(), Some(0xffc)),
+            (0x1008, "adrp x0, 0x2000".into(), None),
+            (0x100c, "(bad)".into(), None),
+        ];
+        assert_eq!(listing(183, &code[..10]), expected);
+        assert_eq!(disassemble(243, &code, 0), None);
+    }
+}
