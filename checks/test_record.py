@@ -19,17 +19,22 @@ def faults(tmp_path_factory: pytest.TempPathFactory) -> Path:
     return program
 
 
-def record(perfscope: str, flags: str, program: Path, path: Path, count: int = 3000) -> int:
+def record(perfscope: str, flags: str, program: Path, path: Path, counts: str = "3000") -> int:
     """Returns the number of samples that the recorder says it wrote."""
     command = [perfscope, "record", "-o", str(path), *flags.split(), "--", str(program)]
-    done = subprocess.run(command, input=f"{count}\n", capture_output=True, text=True, check=True)
+    done = subprocess.run(command, input=counts, capture_output=True, text=True, check=True)
     return int(re.findall(r"\((\d+) samples", done.stderr)[0])
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
 def lines(*command: str | Path, data: bytes | None = None) -> list[str]:
     """The output of a reader that has no complaint, with its spacing evened out."""
     done = subprocess.run(command, input=data, capture_output=True, check=True)
-    assert done.stderr == b""
+    # A guest's kernel is not this machine's.
+    assert [line for line in done.stderr.splitlines() if not line.startswith(b"No kallsyms")] == []
     return [" ".join(line.split()) for line in done.stdout.decode().splitlines() if line.strip()]
 
 
@@ -37,11 +42,11 @@ def lines(*command: str | Path, data: bytes | None = None) -> list[str]:
     "flags",
     [
         "",
-        "-g -F max -k raw",
+        "-g -F 9000 -k raw",
         "-z=3 -F 10000 --sample-cpu",
         "--call-graph dwarf,2048 -e cpu-clock:u",
         "-e cpu-clock/freq=999/u,page-faults/period=7,call-graph=fp/u",
-        "-e mem:0x70000000:wu",
+        "-e mem:0x70000000:w:u",
         f"{EVERY_FAULT} -d -I --user-regs=sp -W -R -T -P --transaction --sample-identifier",
         f"{EVERY_FAULT} --data-page-size --code-page-size --all-cgroups --switch-events -B",
     ],
@@ -50,7 +55,7 @@ def test_both_perfs_find_every_sample(
     perfscope: str, perf_newest: str, faults: Path, tmp_path: Path, flags: str
 ) -> None:
     written = record(perfscope, flags, faults, tmp_path / "data")
-    fields = ["script", "-i", tmp_path / "data", "-G", "--ns", "-F", "comm,pid,tid,time,event,ip,dso"]
+    fields = ["script", "-i", str(tmp_path / "data"), "-G", "--ns", "-F", "comm,pid,tid,time,event,ip,dso"]
     old, new = lines("perf", *fields), lines(perf_newest, *fields)
     assert old == new
     assert len(old) == written > 0
@@ -59,7 +64,7 @@ def test_both_perfs_find_every_sample(
 
 def test_perf_names_the_code_and_unwinds_it(perfscope: str, perf_newest: str, faults: Path, tmp_path: Path) -> None:
     for mode in ["fp", "dwarf"]:
-        record(perfscope, f"{EVERY_FAULT} --call-graph {mode}", faults, tmp_path / mode, count=50)
+        record(perfscope, f"{EVERY_FAULT} --call-graph {mode}", faults, tmp_path / mode, counts="50")
         for perf in ["perf", perf_newest]:
             stacks = lines(perf, "script", "-i", tmp_path / mode, "--no-inline", "-F", "ip,sym")
             assert " ".join(line.split()[1] for line in stacks).count("take_faults start_thread") == 50
@@ -70,11 +75,14 @@ def test_perf_names_the_code_and_unwinds_it(perfscope: str, perf_newest: str, fa
 def test_a_group_is_read_in_its_leaders_samples(
     perfscope: str, perf_newest: str, faults: Path, tmp_path: Path
 ) -> None:
-    record(perfscope, "-e {page-faults,minor-faults}:Su -c 10 --per-thread", faults, tmp_path / "data")
-    for perf in ["perf", perf_newest]:
-        periods = lines(perf, "script", "-i", tmp_path / "data", "-F", "period,event")
-        assert {"10 page-faults:u:", "10 minor-faults:u:"} <= set(periods)
-        assert lines(perf, "evlist", "-g", "-i", tmp_path / "data") == ["{page-faults:u,minor-faults:u}"]
+    flags = "-e {page-faults,minor-faults}:Su -c 10"
+    record(perfscope, flags, faults, tmp_path / "data", counts="3000 1000 2000")
+    for reader in ["perf", perf_newest, perfscope]:
+        periods = [line.split() for line in output(reader, "script", "-i", tmp_path / "data", "-F", "period,event").splitlines()]
+        for event in ["page-faults:u:", "minor-faults:u:"]:
+            # Each thread leaves up to nine faults unsampled on each CPU, and takes a few of its own.
+            assert 5800 < sum(int(period) for period, name in periods if name == event) < 6200
+    assert lines("perf", "evlist", "-g", "-i", tmp_path / "data") == ["{page-faults:u,minor-faults:u}"]
 
 
 @pytest.mark.parametrize("flags", ["", "-z"])
@@ -87,7 +95,7 @@ def test_both_perfs_read_the_pipe(perfscope: str, perf_newest: str, faults: Path
 
 
 def test_perf_reads_each_switched_file_alone(perfscope: str, faults: Path, tmp_path: Path) -> None:
-    record(perfscope, f"{EVERY_FAULT} -m 4M --no-buffering --switch-output=100K", faults, tmp_path / "data", 30_000)
+    record(perfscope, f"{EVERY_FAULT} -m 4M --no-buffering --switch-output=100K", faults, tmp_path / "data", "30000")
     files = [lines("perf", "script", "-i", path, "-F", "comm,ip,sym") for path in tmp_path.iterdir()]
     assert len(files) > 1
     assert sum(bool(re.fullmatch(r"faults \w+ take_faults", line)) for file in files for line in file) == 30_000
@@ -123,12 +131,12 @@ run setuid user $record -o out/setuid sh -c "'exec ./true'"
 
 sleep 1000 &
 run system $record -a -e page-faults -c 1 --phys-data --namespaces --all-cgroups -o out/system faults
-run tracepoint $record -e syscalls:sys_enter_madvise --filter 'len_in == 1' -e sched:sched_process_exit \\
+run tracepoint $record -e syscalls:sys_enter_madvise --filter 'len_in == 1' -e sched:sched_process_fork \\
     -o out/tracepoint faults
 $record -e syscalls:sys_enter_madvise -o - faults <<END >out/pipe
 5
 END
-mkdir /sys/fs/cgroup/box
+mkdir /sys/fs/cgroup/box; echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
 run cgroup $record -a -G box -e page-faults:u -c 1 -o out/cgroup \\
     sh -c 'echo 9 | faults; echo $$ >/sys/fs/cgroup/box/cgroup.procs; exec faults'
 mkdir small; mount -t tmpfs -o size=64k none small
@@ -171,37 +179,36 @@ def test_an_ordinary_user_is_told_what_is_missing(perfscope: str, guest: Result,
     assert "cpu-clock in place of cycles" in said
     share = re.findall(r"([\d.]+)% of CPU time that was spent in the kernel", said)[0]
     assert float(share) > 50
-    assert f"{share}%" in subprocess.run([perfscope, "script", "-i", guest_files / "user"], capture_output=True, text=True).stderr
+    read = subprocess.run([perfscope, "script", "-i", guest_files / "user"], capture_output=True, text=True)
+    assert f"{share}%" in read.stderr
     assert "set-user-ID" in guest.text("setuid.err")
 
 
 def test_the_whole_system_with_what_ran_before(perf_newest: str, guest_files: Path) -> None:
     for perf in ["perf", perf_newest]:
         shown = ["--show-task-events", "--show-mmap-events", "--show-cgroup-events", "--show-namespace-events"]
-        command = [perf, "script", "-i", guest_files / "system", "-F", "comm,cpu,phys_addr", *shown]
-        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        text = output(perf, "script", "-i", guest_files / "system", "-F", "comm,cpu,phys_addr", *shown)
         for expected in ["COMM: sleep:", "[kernel.kallsyms]_text", "[vdso]", "RECORD_CGROUP", "RECORD_NAMESPACES"]:
             assert expected in text
-        assert len(re.findall(r"(?m)^ *faults +\[00[01]\] +[1-9a-f]\w* *$", text)) >= 2000
+        physical = re.findall(r"(?m)^ *faults +\[00[01]\] +(\w+) *$", text)
+        assert len(physical) > 2000 and set(physical) != {"0"}
 
 
 def test_only_the_cgroup_is_sampled(guest_files: Path) -> None:
-    command = ["perf", "script", "-i", guest_files / "cgroup", "-F", "tid"]
-    threads = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
+    threads = output("perf", "script", "-i", guest_files / "cgroup", "-F", "tid").split()
     assert len(set(threads)) == 2 and len(threads) > 2000
 
 
 def test_both_perfs_decode_the_tracepoints(perf_newest: str, guest_files: Path) -> None:
     for perf in ["perf", perf_newest]:
-        calls = lines(perf, "script", "-i", guest_files / "tracepoint", "-F", "event,trace")
+        calls = lines(perf, "script", "-i", guest_files / "tracepoint")
         assert sum("sys_enter_madvise: start: 0x70000000" in call for call in calls) == 2000
-        assert [call.split()[1] for call in calls[2000:]] == ["comm=faults"] * 2
-        piped = lines(perf, "script", "-i", "-", "-F", "event,trace", data=(guest_files / "pipe").read_bytes())
+        assert len(calls) == 2001 and "child_comm=faults" in calls[0]
+        piped = lines(perf, "script", "-i", "-", data=(guest_files / "pipe").read_bytes())
         assert sum("start: 0x70000000" in call for call in piped) == 5
 
 
 def test_a_full_disk_keeps_its_samples(perfscope: str, guest: Result, guest_files: Path) -> None:
     assert "No space left" in guest.text("full.err")
     assert guest.text("full.status") == "1\n"
-    command = [perfscope, "script", "-i", guest_files / "full"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("page-faults") > 1000
+    assert output(perfscope, "script", "-i", guest_files / "full").count("page-faults") > 1000

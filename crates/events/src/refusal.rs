@@ -5,7 +5,7 @@ use std::{fmt, io};
 use perfscope_format::{Attr, AttrFlags, EventType, SampleType};
 use rustix::process::{Resource, getrlimit};
 
-use crate::kernel::{KernelRef, Scope};
+use crate::kernel::{KernelRef, Scope, dummy};
 
 /// An event that the kernel would not open or map. Its text gives the cause and the remedy.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,6 +49,8 @@ pub enum Cause {
     NoPerfEvents,
     /// The machine exposes no hardware counters.
     NoPmu,
+    /// The cgroup has no `perf_event` controller.
+    NoCgroupController,
     /// The CPU, or this event, cannot record branches.
     NoBranchRecords,
     /// The frequency is above `kernel.perf_event_max_sample_rate`, which is this.
@@ -98,6 +100,11 @@ fn diagnose(kernel: KernelRef, attr: &Attr, scope: Scope<'_>, errno: i32) -> Cau
         libc::ESRCH => Cause::NoSuchThread(tid),
         libc::EMFILE => Cause::FileLimit(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)),
         libc::ENOSPC if attr.kind == EventType::BREAKPOINT => Cause::NoBreakpointSlot,
+        libc::ENOENT
+            if matches!(scope, Scope::Cgroup { .. }) && kernel.open(&dummy(), scope, None).is_err() =>
+        {
+            Cause::NoCgroupController
+        }
         libc::EBUSY => Cause::Busy,
         libc::EOVERFLOW => Cause::StackDepth(kernel.sysctl("perf_event_max_stack").unwrap_or(127)),
         libc::ENOENT | libc::ENODEV | libc::ENXIO | libc::EOPNOTSUPP | libc::EINVAL | libc::E2BIG => {
@@ -125,10 +132,7 @@ fn lack(kernel: KernelRef, attr: &Attr, cpu: Option<u32>) -> Option<Cause> {
 
 /// Tells apart the several things that all fail with "permission denied".
 fn denial(kernel: KernelRef, attr: &Attr, scope: Scope<'_>) -> Cause {
-    const DUMMY: u64 = 9;
-    let mut harmless = Attr::new(EventType::SOFTWARE, DUMMY);
-    harmless.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-    let opens = |scope| kernel.open(&harmless, scope, None).err().and_then(|error| error.raw_os_error());
+    let opens = |scope| kernel.open(&dummy(), scope, None).err().and_then(|error| error.raw_os_error());
     let level = kernel.paranoid().unwrap_or(2);
     let privileged = kernel.is_privileged();
     match opens(Scope::CALLER) {
@@ -206,6 +210,9 @@ impl Cause {
             Self::FileLimit(limit) => format!("ulimit -n {}", limit.saturating_mul(4).max(1024)),
             Self::NoPerfEvents => "boot a kernel built with CONFIG_PERF_EVENTS".into(),
             Self::NoPmu => "use a software event such as cpu-clock, or give the virtual machine a PMU".into(),
+            Self::NoCgroupController => "enable any controller, which brings this one along: \
+                echo +cpu | sudo tee /sys/fs/cgroup/cgroup.subtree_control"
+                .into(),
             Self::NoBranchRecords => {
                 "sample a hardware event on a CPU with Intel LBR, AMD LbrExtV2 or BRS, or \
                 Arm BRBE; for call stacks, use --call-graph fp or dwarf"
@@ -250,6 +257,7 @@ impl fmt::Display for Cause {
             Self::NoPerfEvents => f.write_str("this kernel has no perf events"),
             Self::NoPmu => f.write_str("this machine has no hardware counters (PMU), as is usual in a VM"),
             Self::NoBranchRecords => f.write_str("this machine cannot record such branches with this event"),
+            Self::NoCgroupController => f.write_str("the cgroup lacks the perf_event controller"),
             Self::SampleRate(limit) => write!(f, "kernel.perf_event_max_sample_rate is {limit}"),
             Self::StackDepth(limit) => write!(f, "kernel.perf_event_max_stack is {limit}"),
             Self::NoBreakpointSlot => f.write_str("every hardware breakpoint is in use"),
@@ -307,6 +315,14 @@ mod tests {
         let kernel = Scripted::new();
         kernel.refuse(|_, scope| matches!(scope, Scope::Thread { tid: 1, .. }).then_some(libc::EACCES));
         assert_eq!(cause(kernel, &clock(), Scope::Thread { tid: 1, cpu: None }), Cause::ForeignThread(1));
+    }
+
+    #[test]
+    fn a_cgroup_without_the_controller_is_not_blamed_on_the_event() {
+        let kernel = Scripted::new();
+        kernel.refuse(|_, scope| matches!(scope, Scope::Cgroup { .. }).then_some(libc::ENOENT));
+        let scope = Scope::Cgroup { folder: rustix::stdio::stdin(), cpu: 0 };
+        assert_eq!(cause(kernel, &clock(), scope), Cause::NoCgroupController);
     }
 
     #[test]

@@ -3,9 +3,16 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use perfscope_format::Attr;
+use perfscope_format::{Attr, AttrFlags, EventType};
 
 use super::{Control, KernelRef, Mapping, Scope};
+
+/// An event that counts nothing, and that anyone who may use perf events may open.
+pub(crate) fn dummy() -> Attr {
+    let mut attr = Attr::new(EventType::SOFTWARE, 9);
+    attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
+    attr
+}
 
 /// A descriptor together with the kernel that it came from.
 #[derive(Debug)]

@@ -17,6 +17,7 @@ use std::path::Path;
 use std::{fmt, io};
 
 pub use event::Event;
+pub(crate) use event::dummy;
 pub use facts::{Capability, Version, parse_cpu_list};
 pub use linux::LINUX;
 pub use mapping::Mapping;

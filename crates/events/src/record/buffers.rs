@@ -27,6 +27,8 @@ pub(crate) struct Buffer {
     pub aux: Option<AuxRing>,
     pub ring: Ring,
     pub is_side_band: bool,
+    /// It has been too full for a record of the largest size.
+    pub was_full: bool,
     pub place: Place,
     /// Positions among the open events. The first owns the ring.
     pub writers: Vec<usize>,
@@ -54,6 +56,11 @@ pub(crate) fn map(
     let cpus = kernel.online_cpus().len();
     let name = plan.events[0].event.name.clone();
     let asked = settings.ring_pages.unwrap_or_else(|| default_pages(kernel, plan, cpus));
+    let bytes = (asked + settings.trace.pages.unwrap_or(0)).saturating_mul(page_size());
+    check_total(
+        kernel,
+        bytes.saturating_mul(groups.keys().filter(|(is_side_band, ..)| !is_side_band).count()),
+    )?;
     let map_all = |pages: usize, side_share: usize| -> io::Result<Vec<Buffer>> {
         let side_pages = (pages / side_share).clamp(1, pages_of(DEFAULT_RING));
         let buffer = |(&(is_side_band, ..), writers): (&(bool, _, _), &Vec<usize>)| {
@@ -62,7 +69,14 @@ pub(crate) fn map(
                 &owner.event,
                 if is_side_band { side_pages.max(pages_of(32 << 10)) } else { pages },
             )?;
-            Ok(Buffer { aux: None, ring, is_side_band, place: owner.place, writers: writers.clone() })
+            Ok(Buffer {
+                aux: None,
+                ring,
+                is_side_band,
+                was_full: false,
+                place: owner.place,
+                writers: writers.clone(),
+            })
         };
         groups.iter().map(buffer).collect()
     };
@@ -101,6 +115,19 @@ pub(crate) fn map(
         }
     }
     Ok(buffers)
+}
+
+/// No limit holds root back, and the kernel would kill other processes to find the memory.
+fn check_total(kernel: KernelRef, bytes: usize) -> Result<()> {
+    let memory =
+        kernel.field("/proc/meminfo", "MemTotal").and_then(|text| text.strip_suffix(" kB")?.parse().ok());
+    match memory.filter(|&kibibytes: &usize| bytes / 1024 > kibibytes / 2) {
+        Some(_) => Err(Error::Invalid(format!(
+            "the rings would lock {} MiB, over half of this machine's memory: ask for less with -m",
+            bytes >> 20
+        ))),
+        None => Ok(()),
+    }
 }
 
 /// Halves `pages` until `map` works. Returns its result, the pages, and why they are fewer if they are.

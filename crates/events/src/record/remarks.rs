@@ -88,6 +88,16 @@ pub(crate) fn shed(samples: u64) -> Remark {
     remark("shed_samples", message, "Write to a faster disk or reader, or lower -F.")
 }
 
+pub(crate) fn missed(samples: u64) -> Remark {
+    let message =
+        format!("{samples} of the lost samples were dropped by the kernel though the rings had room.");
+    remark(
+        "missed_samples",
+        message,
+        "Lower -F: a timer cannot keep up with such a rate, least of all in a VM.",
+    )
+}
+
 pub(crate) fn detached() -> Remark {
     let message =
         "The kernel stopped the recording when the command ran a set-user-ID or unreadable program.";

@@ -6,6 +6,7 @@
 use perfscope_format::record::Lost;
 use perfscope_format::{Codec, Endian, Notes, ReadFormat, Record, RecordType, Records, SampleId};
 
+use super::Rings;
 use crate::record::attach::Opened;
 use crate::record::plan::{Plan, Role};
 use crate::record::remarks;
@@ -87,8 +88,7 @@ impl Losses {
     /// The records that end a file: as in perf's, they give each event's loss once more, as a total.
     pub(crate) fn close_file(
         &mut self,
-        plan: &Plan,
-        opened: &[Opened],
+        Rings { buffers, opened, plan }: &Rings,
         is_last: bool,
         notes: &mut Notes,
     ) -> Vec<u8> {
@@ -107,7 +107,11 @@ impl Losses {
         let unreported = (lost.iter().sum::<u64>() - lost[side_band]).saturating_sub(self.reported);
         if is_last && unreported > 0 {
             let event = (0..self.ids.len()).max_by_key(|&event| in_file[event]).unwrap_or(0);
-            add(Record::Lost(Lost { id: self.ids[event], lost: unreported }), event);
+            // Newer kernels also count samples that they failed to take, which no ring size would mend.
+            match buffers.iter().any(|buffer| buffer.was_full) {
+                true => add(Record::Lost(Lost { id: self.ids[event], lost: unreported }), event),
+                false => notes.remarks.push(remarks::missed(unreported)),
+            }
             self.samples += unreported;
         }
         // Without the kernel's part, a total would understate what the LOST records say.

@@ -209,7 +209,7 @@ impl Drain<'_> {
                 exact.map_or_else(|| cpu_time.elapsed(), |outcome| (outcome.user, outcome.system));
             notes.remarks.push(remarks::unseen_kernel(user, system));
         }
-        let records = self.losses.close_file(&self.rings.plan, &self.rings.opened, is_last, &mut notes);
+        let records = self.losses.close_file(&self.rings, is_last, &mut notes);
         let _ = self.writer.send(Message::End { records, notes, is_last });
     }
 }

@@ -62,6 +62,7 @@ impl Rings {
         let side_band = records.len();
         records.reserve(self.buffers.iter().map(|buffer| buffer.ring.waiting()).sum());
         for (buffer, head) in self.buffers.iter_mut().zip(heads).filter(|(buffer, _)| !buffer.is_side_band) {
+            buffer.was_full |= buffer.ring.size() - buffer.ring.waiting() <= u16::MAX.into();
             buffer.ring.drain_to(head, &mut records);
         }
         (records, side_band)

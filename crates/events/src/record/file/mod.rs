@@ -3,6 +3,7 @@
 mod build_ids;
 mod carry;
 mod open_file;
+mod thread_counts;
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +14,7 @@ use carry::Carry;
 use open_file::OpenFile;
 use perfscope_format::record::Auxtrace;
 use perfscope_format::{Codec, Metadata, Notes, Record};
+use thread_counts::ThreadCounts;
 
 use super::preamble::Encoder;
 use super::{Command, Hooks, Output, Remote, Summary, remarks};
@@ -57,6 +59,7 @@ pub(crate) struct Files<'a> {
     output: Output,
     hooks: &'a mut dyn Hooks,
     carry: Option<Carry>,
+    thread_counts: Option<ThreadCounts>,
 }
 
 /// The first file, which has its header but not yet its name.
@@ -65,14 +68,16 @@ pub(crate) struct FirstFile(OpenFile);
 impl<'a> Files<'a> {
     /// `existing` are the records of the tasks and the kernel.
     pub(crate) fn start(
-        template: Template,
+        mut template: Template,
         existing: Vec<u8>,
         output: Output,
         hooks: &'a mut dyn Hooks,
     ) -> Result<(Self, FirstFile)> {
         let (codec, mut carry) = (Codec::new(&template.metadata), output.rotation.map(|_| Carry::default()));
         carry.iter_mut().for_each(|carry| carry.observe(&codec, &existing));
-        let mut files = Self { template, codec, output, hooks, carry };
+        let thread_counts = ThreadCounts::needed_for(&template.metadata);
+        thread_counts.iter().for_each(|counts| counts.describe(&mut template.metadata));
+        let mut files = Self { template, codec, output, hooks, carry, thread_counts };
         let first = files.create(existing)?;
         Ok((files, FirstFile(first)))
     }
@@ -106,7 +111,8 @@ impl<'a> Files<'a> {
                 Message::Batch(batch) => {
                     let size = batch.size();
                     self.carry.iter_mut().for_each(|carry| carry.observe(&self.codec, &batch.records));
-                    file.add(&self.output, batch.records, batch.traces)?;
+                    let totalled = self.thread_counts.as_mut().map(|counts| counts.add_up(&batch.records));
+                    file.add(&self.output, totalled.unwrap_or(batch.records), batch.traces)?;
                     backlog.fetch_sub(size, Relaxed);
                     let due = self.due(file.size(), summary.bytes);
                     if let Some(command) = due.filter(|_| due != asked) {
@@ -143,6 +149,7 @@ impl<'a> Files<'a> {
     fn next_file(&mut self) -> Result<OpenFile> {
         let mut existing = Encoder::new(&self.codec);
         self.carry.iter_mut().for_each(|carry| carry.hand_over(&self.codec, &mut existing));
+        self.thread_counts.iter_mut().for_each(ThreadCounts::restart);
         let mut file = self.create(existing.records)?;
         self.output.commit()?;
         file.running();

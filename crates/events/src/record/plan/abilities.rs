@@ -1,8 +1,8 @@
 //! The optional features of the kernel, found by trying them, since vendors backport.
 
-use perfscope_format::{Attr, AttrFlags, EventType, ReadFormat, SampleType};
+use perfscope_format::{AttrFlags, ReadFormat, SampleType};
 
-use crate::kernel::{KernelRef, Scope};
+use crate::kernel::{KernelRef, Scope, dummy};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Abilities {
@@ -12,13 +12,6 @@ pub(crate) struct Abilities {
     pub inherits_reads: bool,
     /// Which of `BUILD_ID` (5.12), `TEXT_POKE` (5.9) and `KSYMBOL` (5.1) it knows.
     pub flags: AttrFlags,
-}
-
-/// An event that counts nothing, and that anyone who may use perf events may open.
-pub(crate) fn dummy() -> Attr {
-    let mut attr = Attr::new(EventType::SOFTWARE, 9);
-    attr.flags = AttrFlags::DISABLED | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
-    attr
 }
 
 impl Abilities {

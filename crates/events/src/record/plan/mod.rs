@@ -17,7 +17,7 @@ use perfscope_format::{Attr, AttrFlags, ReadFormat, SampleType as Field};
 
 use super::remarks::{self, Remark};
 use super::{Settings, pt};
-use crate::kernel::KernelRef;
+use crate::kernel::{KernelRef, dummy};
 use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks};
 
 /// The flags that decide when a group starts.
@@ -239,7 +239,7 @@ impl Plan {
         for (role, flags) in
             [(Role::Switches, flags & F::CONTEXT_SWITCH), (Role::SideBand, flags - F::CONTEXT_SWITCH)]
         {
-            let mut attr = abilities::dummy();
+            let mut attr = dummy();
             attr.sample_period = 1;
             attr.sample_type = self.events[0].attr.sample_type & trailer;
             attr.flags |= flags;

@@ -89,17 +89,22 @@ fn a_stalled_writer_costs_counted_samples_and_no_mapping() {
 }
 
 #[test]
-fn loss_that_the_kernel_never_reported_is_counted_once() {
-    let (kernel, folder) = (Scripted::new(), tempfile::tempdir().unwrap());
-    let recorder = open(kernel, settings(kernel, "cpu-clock:u")).unwrap();
-    let running = Running::start(recorder, Output::file(folder.path().join("data")), ());
-    let (clock, side_band) = (events_on(kernel, Some(0))[0].clone(), side_band(kernel, 0));
-    assert!(clock.write(&encoded(&clock, &Record::Lost(Lost { id: clock.id, lost: 30 }), 0, 1)));
-    *clock.reading.lock().unwrap() = vec![0, clock.id, 42];
-    *side_band.reading.lock().unwrap() = vec![0, side_band.id, 3];
-    let summary = running.stop();
-    assert_eq!((summary.lost, kinds(&summary.remarks)), (42, vec!["lost_mappings"]));
-    assert_eq!(census(summary.path.unwrap())[2..], [42, 42]);
+fn loss_that_the_kernel_never_reported_is_counted_once_and_blamed_rightly() {
+    for (pages, in_reports, remarks) in
+        [(1, 42, &["lost_mappings"][..]), (64, 30, &["missed_samples", "lost_mappings"])]
+    {
+        let (kernel, folder) = (Scripted::new(), tempfile::tempdir().unwrap());
+        let recorder =
+            open(kernel, Settings { ring_pages: Some(pages), ..settings(kernel, "cpu-clock:u") }).unwrap();
+        let running = Running::start(recorder, Output::file(folder.path().join("data")), ());
+        let (clock, side_band) = (events_on(kernel, Some(0))[0].clone(), side_band(kernel, 0));
+        assert!(clock.write(&encoded(&clock, &Record::Lost(Lost { id: clock.id, lost: 30 }), 0, 1)));
+        *clock.reading.lock().unwrap() = vec![0, clock.id, 42];
+        *side_band.reading.lock().unwrap() = vec![0, side_band.id, 3];
+        let summary = running.stop();
+        assert_eq!((summary.lost, &kinds(&summary.remarks)[..]), (42, remarks));
+        assert_eq!(census(summary.path.unwrap())[2..], [in_reports, 42]);
+    }
 }
 
 struct Rotations(Sender<PathBuf>);

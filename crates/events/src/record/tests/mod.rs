@@ -19,11 +19,11 @@ use crate::{Catalogue, Result, Target, Tasks};
 const PID: i32 = 4242;
 const CODE: u64 = 0x40_0000;
 
-/// Makes `PID` a running process that has `binary` mapped at `CODE`.
+/// Makes `PID` a running process that has the second page of `binary` mapped at `CODE`.
 fn add_process(kernel: &Scripted, binary: &Path) {
     kernel.file(format!("/proc/{PID}/status"), format!("Tgid:\t{PID}\n"));
     kernel.file(format!("/proc/{PID}/task/{PID}/comm"), "app\n");
-    let maps = format!("{CODE:x}-{:x} r-xp 00000000 00:00 0 {}\n", CODE + 4096, binary.display());
+    let maps = format!("{CODE:x}-{:x} r-xp 00001000 00:00 0 {}\n", CODE + 4096, binary.display());
     kernel.file(format!("/proc/{PID}/task/{PID}/maps"), maps.clone());
     kernel.file(format!("/proc/{PID}/maps"), maps);
 }

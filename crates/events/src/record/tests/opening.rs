@@ -166,6 +166,8 @@ fn rings_shrink_to_what_may_be_locked() {
     assert_eq!(events_on(kernel, Some(0))[0].maps.lock().unwrap().last().unwrap().1, 65 * page_size());
     kernel.refuse_map(|_, _| Some(libc::EPERM));
     assert!(matches!(cause(open(kernel, large())), Cause::LockedMemory(_)));
+    kernel.file("/proc/meminfo", "MemTotal: 32768 kB");
+    assert!(open(kernel, large()).unwrap_err().to_string().contains("over half"));
 }
 
 #[test]

@@ -95,7 +95,7 @@ impl Recording {
         let kept = std::env::var_os("PERFSCOPE_KEEP_TRACES");
         let folder = kept.map_or(temporary.path().to_owned(), PathBuf::from).join(name);
         fs::create_dir_all(&folder).unwrap();
-        fs::write(folder.join("app"), [&program::BYTES[..], &[0xcc; 4082]].concat()).unwrap();
+        fs::write(folder.join("app"), program::executable()).unwrap();
 
         let kernel = skylake();
         add_process(kernel, &folder.join("app"));
@@ -232,7 +232,7 @@ fn a_breakpoint_takes_one_snapshot() {
     let kernel = skylake();
     let mut settings = settings(kernel, "intel_pt//u");
     settings.trace.mode =
-        TraceMode::Snapshot { size: None, at_exit: false, at_code: Some(("/bin/app".into(), 10)) };
+        TraceMode::Snapshot { size: None, at_exit: false, at_code: Some(("/bin/app".into(), 0x100a)) };
     let folder = tempfile::tempdir().unwrap();
     let running =
         Running::start(open(kernel, settings).unwrap(), Output::file(folder.path().join("data")), ());

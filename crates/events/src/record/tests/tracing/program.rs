@@ -5,7 +5,7 @@ use perfscope_pt::Encoder;
 use super::super::CODE;
 
 #[rustfmt::skip]
-pub(super) const BYTES: [u8; 14] = [
+const BYTES: [u8; 14] = [
     0xe8, 5, 0, 0, 0, // 0: call 10
     0x75, 0xf9,       // 5: jne 0
     0x90,             // 7: nop
@@ -14,6 +14,17 @@ pub(super) const BYTES: [u8; 14] = [
     0x90,             // 12: nop
     0xc3,             // 13: ret
 ];
+
+/// An x86-64 ELF file with the program in its second page, which loads at `CODE`.
+pub(super) fn executable() -> Vec<u8> {
+    let header = [0x01_0102_464c_457f, 0, 0x1_003e_0002, CODE, 64, 0, 0x38_0040 << 32, 0x40_0001];
+    let segment = [0x5_0000_0001, 4096, CODE, CODE, 4096, 4096, 4096];
+    let mut file: Vec<_> = header.into_iter().chain(segment).flat_map(u64::to_le_bytes).collect();
+    file.resize(4096, 0);
+    file.extend(BYTES);
+    file.resize(8192, 0xcc);
+    file
+}
 
 #[derive(Default)]
 pub(super) struct Run {

@@ -1,0 +1,16 @@
+"""What recording costs: starting and stopping, and slowing a workload that computes or one that forks."""
+
+from collections.abc import Iterator
+
+from harness import Bench, Case
+
+COMPUTE = ["sh", "-c", "i=0; while [ $i -lt 3000000 ]; do i=$((i + 1)); done"]
+FORK = ["sh", "-c", "i=0; while [ $i -lt 3000 ]; do /bin/true; i=$((i + 1)); done"]
+
+
+def cases(bench: Bench) -> Iterator[Case]:
+    record = ["record", "-q", "-N", "--no-bpf-event", "-o", str(bench.folder / "record.data")]
+    yield bench.beside_perf("`record true`", *record, "true")
+    for name, workload in [("a shell loop", COMPUTE), ("3,000 processes", FORK)]:
+        yield bench.beside_perf(f"`record -g`, {name}", *record, "-g", *workload)
+        yield Case(f"`record -g`, {name}, beside no recorder", [bench.perfscope, *record, "-g", *workload], {"alone": workload})
