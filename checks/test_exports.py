@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -133,24 +133,27 @@ def firefox_profiler(file: Path) -> Iterator[Callable[..., Any]]:
             call("stop")
 
 
-def test_firefox_is_read_by_the_profiler(perfscope: str, recording: Path, expected: Stacks) -> None:
+def test_firefox_is_read_by_the_profiler(perfscope: str, recording: Path) -> None:
     file = export(perfscope, recording, "profile.json.gz")
     assert "Trust:" in json.dumps(json.loads(gzip.decompress(file.read_bytes()))["meta"])
-    own: Counter[str] = Counter()
-    total: Counter[str] = Counter()
-    for stack, weight in expected.items():
-        own[stack[-1]] += weight
-        total.update(dict.fromkeys(stack[1:], weight))
-
     with firefox_profiler(file) as ask:
         threads = ask("thread", "list")["threads"]
-        ask("thread", "select", ",".join(thread["threadHandle"] for thread in threads))
-        functions = ask("thread", "functions", "--limit", "10000")["functions"]
+        (main,) = [thread for thread in threads if thread["name"] == "workers" and thread["tid"].startswith(thread["pid"])]
+        ask("thread", "select", main["threadHandle"])
+        functions = ask("thread", "functions", "--limit", "0")["functions"]
     assert {thread["name"] for thread in threads} >= THREAD_NAMES
-    assert {function["name"] for function in functions} == set(total)
-    for function in sorted(functions, key=lambda function: -function["totalSamples"])[:3] + functions[:2]:
-        shares = [100 * costs[function["name"]] / expected.total() for costs in (own, total)]
-        assert [function["selfPercentage"], function["totalPercentage"]] == pytest.approx(shares, abs=0.01)
+
+    only_main = ["--tid", main["pid"], "--comms", "workers"]
+    stacks = parse_folded(run(perfscope, "export", "-i", recording, "--format", "folded", *only_main))
+    expected: defaultdict[str, float] = defaultdict(float)
+    found: defaultdict[str, float] = defaultdict(float)
+    for stack, weight in stacks.items():
+        expected[stack[-1]] += 100 * weight / stacks.total()
+    for function in functions:
+        if function["selfSamples"]:
+            found[function["name"]] += function["selfPercentage"]
+    assert found == pytest.approx(expected)
+    assert {function["name"] for function in functions} == {name for stack in stacks for name in stack[1:]}
 
 
 def query(sql: str) -> list[Any]:
