@@ -64,12 +64,14 @@ fn leading_escape(text: &str) -> Option<(char, usize)> {
     (is_unprintable(c) || matches!(c, ';' | '#' | ' ' | '\\')).then_some((c, length))
 }
 
-/// Displays text inside an element or a quoted attribute of HTML or XML.
+/// Displays text inside an element or a quoted attribute of HTML or XML. What is [`printable`] already is
+/// not escaped again.
 pub(super) struct Markup<'a>(pub(super) &'a str);
 
 impl fmt::Display for Markup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        printable(self.0).chars().try_for_each(|c| match c {
+        self.0.chars().try_for_each(|c| match c {
+            _ if is_unprintable(c) => f.write_str(&printable(c.encode_utf8(&mut [0; 4]))),
             '<' => f.write_str("&lt;"),
             '>' => f.write_str("&gt;"),
             '&' => f.write_str("&amp;"),
@@ -94,6 +96,8 @@ mod tests {
             prop_assert_eq!(unescape(&foldable(&name)), name.clone());
             prop_assert_eq!(unescape(&printable(&name)), name.clone());
             prop_assert!(!foldable(&name).contains(|c: char| c == ';' || c.is_control()));
+            let plain = printable(&name).replace(['<', '>', '&', '"'], "_");
+            prop_assert_eq!(Markup(&plain).to_string(), plain);
             prop_assert!(!Markup(&name).to_string().contains(|c: char| "<>\"".contains(c) || c.is_control()));
         }
     }

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use rustc_hash::FxBuildHasher;
 
 use super::FlameGraph;
-use crate::export::escape::Markup;
+use crate::export::escape::{Markup, printable};
 use crate::export::labels::Kind;
 use crate::export::quantity;
 use crate::export::tree::Tree;
@@ -64,7 +64,8 @@ impl FlameGraph {
             } else {
                 kind_colour(name, kind)
             };
-            let (y, name) = ((rows - 1 - depth) * ROW, Markup(name));
+            let (y, name) = ((rows - 1 - depth) * ROW, printable(name));
+            let name = Markup(&name);
             let class = if width < 2.0 { "narrow" } else { "" };
             // A nested `svg` clips its label.
             writeln!(
