@@ -195,11 +195,10 @@ def test_the_documented_query_gives_a_services_stacks(perfscope: str, recording:
 def test_kernel_addresses_need_asking_for(perfscope: str, tmp_path: Path) -> None:
     recording = tmp_path / "perf.data"
     run(perfscope, "record", "-g", "-e", "cpu-clock", "-o", recording, "dd", "if=/dev/zero", "of=/dev/null", "count=200000")
-    kernel = {int(word, 16) for word in run(perfscope, "script", "-i", recording, "-F", "ip", "-G").split()}
-    kernel = {address for address in kernel if address >> 63}
-    assert kernel, "sampling the kernel needs privilege"
     for flags, is_shown in [([], False), (["--addresses", "real"], True)]:
         listing = run("go", "tool", "pprof", "-raw", export(perfscope, recording, "profile.pb.gz", *flags))
-        assert any(f"{address:x}" in listing for address in kernel) == is_shown
+        in_pprof = [int(address, 16) for address in re.findall(r": 0x(\w+) M=", listing)]
         trace = Trace.FromString(export(perfscope, recording, "profile.pftrace", *flags).read_bytes())
-        assert any(frame.rel_pc in kernel for packet in trace.packet for frame in packet.interned_data.frames) == is_shown
+        in_perfetto = [frame.rel_pc for packet in trace.packet for frame in packet.interned_data.frames]
+        for addresses in (in_pprof, in_perfetto):
+            assert any(address >> 48 == 0xFFFF for address in addresses) == is_shown

@@ -165,8 +165,9 @@ impl<'a> Shared<'a> {
             if self.has_clock {
                 samples.cpu_microseconds.push(if waiting { 0 } else { entry.period / 1000 });
             }
-            samples.weight.push(entry.period as f64 / self.unit);
         }
+        let weights = || entries.iter().map(|entry| entry.period as f64 / self.unit);
+        samples.weight = weights().any(|weight| weight != 1.0).then(|| weights().collect());
         let nodes = &tree.nodes()[1..];
         let stack_table = Stacks {
             length: nodes.len(),
@@ -274,7 +275,8 @@ struct Samples {
     weight_type: &'static str,
     stack: Vec<Option<u32>>,
     time: Vec<f64>,
-    weight: Vec<f64>,
+    /// `None` if each is 1.
+    weight: Option<Vec<f64>>,
     #[serde(rename = "threadCPUDelta", skip_serializing_if = "Vec::is_empty")]
     cpu_microseconds: Vec<u64>,
 }

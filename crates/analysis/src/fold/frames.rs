@@ -78,8 +78,9 @@ pub(super) fn name(
                 line: source.map_or(0, |source| source.line),
             }))
         };
+        let unnamed = (None, if detail.unnamed { location.offset } else { 0 }, 0);
         let (name, offset, size) =
-            facts.symbol.map_or((None, location.offset, 0), |(name, start, size)| (Some(name), start, size));
+            facts.symbol.map_or(unnamed, |(name, start, size)| (Some(name), start, size));
         let outer = FunctionKey { binary, name, offset, size, inlined: false };
         let outer_id = functions.intern(outer);
         let leaf = frame(outer, outer_id, facts.source.first());

@@ -30,6 +30,8 @@ pub struct Detail {
     pub lines: bool,
     /// Whether each address is a frame. If not, a frame's offset is that of its function.
     pub addresses: bool,
+    /// Whether addresses without a symbol are told apart. If not, a binary has one such function, at 0.
+    pub unnamed: bool,
     /// Whether threads of one name are told apart. If not, their ids are -1.
     pub threads: bool,
     /// Whether entries have a CPU.
@@ -45,6 +47,7 @@ impl Default for Detail {
             inlines: true,
             lines: false,
             addresses: false,
+            unnamed: true,
             threads: true,
             cpus: false,
             time: TimeDetail::None,

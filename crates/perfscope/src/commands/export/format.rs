@@ -60,7 +60,7 @@ impl Format {
         let mut detail = Detail::default();
         detail.threads = !matches!(self, Self::Svg | Self::Folded);
         detail.lines = matches!(self, Self::Html | Self::Pprof | Self::Firefox | Self::Perfetto);
-        detail.addresses = matches!(self, Self::Pprof | Self::Perfetto);
+        detail.unnamed = false;
         detail.cpus = self == Self::Perfetto;
         detail.time = match (self, slice) {
             (Self::Html | Self::Firefox | Self::Perfetto, _) => TimeDetail::Exact,
