@@ -18,7 +18,7 @@ def profile(client: list[str], perf: str, folder: Path) -> list[str]:
     tools = folder / f"with-{Path(perf).name}"
     tools.mkdir()
     (tools / "perf").symlink_to(perf)
-    command = [shutil.which(client[0]) or client[0], *client[1:], tools / "profile"]
+    command = [shutil.which(client[0]) or client[0], *client[1:], str(tools / "profile")]
     done = subprocess.run(command, cwd=folder, env=os.environ | {"PATH": str(tools)}, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return (tools / "profile").read_text().splitlines()

@@ -50,7 +50,7 @@ def lines(tool: str, *words: str | Path) -> list[str]:
 def rows(tool: str, recording: Path, keys: str) -> Counter[tuple[str, ...]]:
     counts: Counter[tuple[str, ...]] = Counter()
     for line in lines(tool, "report", "-b", "--stdio", "-n", "-s", keys, "-fi", recording):
-        if line and not line.startswith("#"):
+        if re.match(r" +[\d.]+%", line):
             _, count, *cells = re.split(r"  +", line.strip())
             # perf adds columns of its own, and cuts a binary's name to the width of its heading.
             counts[tuple(cell if cell.startswith("[") else cell[:20] for cell in cells[: keys.count(",") + 1])] += int(count)
@@ -111,9 +111,9 @@ def test_every_flag_is_kept(perfscope: str, perf_newest: str, shared: Path, tmp_
 
 @pytest.mark.parametrize("keys", ["comm,symbol_from,symbol_to,cycles", "dso_from,dso_to,mispredict", "pid,dso"])
 def test_report_counts_real_entries_as_perf_does(perfscope: str, shared: Path, keys: str) -> None:
-    ours, theirs = (rows(tool, shared / "corpus" / PROPELLER, keys) for tool in [perfscope, "perf"])
+    tables = [rows(tool, shared / "corpus" / PROPELLER, keys) for tool in [perfscope, "perf"]]
     # The kernel's mapping was not recorded, and the tools differ in what they call its addresses.
-    ours, theirs = ({cells: count for cells, count in table.items() if not re.search(r"\[(k|H|unknown)", "".join(cells))} for table in [ours, theirs])
+    ours, theirs = ({cells: count for cells, count in table.items() if not re.search(r"\[(k|H|unknown)", "".join(cells))} for table in tables)
     assert ours == theirs and sum(ours.values()) > 100_000
 
 

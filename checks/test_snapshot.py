@@ -139,7 +139,7 @@ def test_every_hit_is_shown_or_counted_as_dropped(snapshot: Snapshot, program: P
 
 def test_a_tracepoint_is_filtered_and_stays_visible_to_others(perfscope: str, program: Path, tmp_path: Path) -> None:
     tracepoint = "syscalls:sys_exit_openat"
-    counted = [perfscope, "stat", "-x,", "-e", tracepoint, "-o", tmp_path / "counts", "--", program, *TEXTS]
+    counted: list[str | Path] = [perfscope, "stat", "-x,", "-e", tracepoint, "-o", tmp_path / "counts", "--", program, *TEXTS]
     output(*counted)
     alone = re.findall(r"^\d+", (tmp_path / "counts").read_text(), re.MULTILINE)
     with started(program, "wait", *TEXTS, "/") as target:
@@ -152,6 +152,13 @@ def test_a_tracepoint_is_filtered_and_stays_visible_to_others(perfscope: str, pr
     assert re.findall(r"^\d+", (tmp_path / "counts").read_text(), re.MULTILINE) == alone != []
     assert (values(result), result["calls"]) == ({-2: 5}, 6)
     assert {"do_syscall_64", "main"} <= set(functions(result["paths"][0]["stack"]))
+
+
+def test_kernel_addresses_can_be_hidden(perfscope: str, program: Path) -> None:
+    words = [perfscope, "snapshot", "--json", "--tracepoint", "syscalls:sys_exit_openat", "--when", "error"]
+    assert "0xffff" in output(*words, program, "1")
+    hidden = output(*words, "--addresses", "hidden", program, "1")
+    assert "ffff" not in hidden and -2 in values(json.loads(hidden))
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
@@ -199,7 +206,7 @@ def test_branches_are_trimmed_named_and_grouped(
 ) -> None:
     trampoline, stale = 0x7FFFFFFFE000, (0x7F0000001000, 0x7F0000002000, 0)
     replay([(way_to_error[0][0], trampoline, 0), *way_to_error[1:], stale, stale])
-    words = ["--uretprobe", f"{program}:validate", "--when", "error", "-o", tmp_path / "hits", "--", program, "12x", "34y"]
+    words: list[str | Path] = ["--uretprobe", f"{program}:validate", "--when", "error", "-o", tmp_path / "hits", "--", program, "12x", "34y"]
     (path,) = snapshot(*words)["paths"]
     steps = [(functions(step["from"])[-1], functions(step["to"])[-1]) for step in path["branches"]]
     assert (path["hits"], len(steps), steps[-1]) == (2, len(way_to_error), ("validate", "handle"))

@@ -1,11 +1,14 @@
 """`perfscope snapshot` with kernel probes, and on the whole system, in real kernels under QEMU."""
 
 import json
+import lzma
+from pathlib import Path
 from typing import Any
 
 import pytest
 from branches import assert_capture_comes_first, compile_here
 from guest import Guest, Result
+from guest.debian import Archive
 
 PROBES = ["kprobe", "kretprobe", "fentry", "fexit"]
 FUNCTION = "do_sys_openat2"
@@ -18,6 +21,8 @@ take() {{
 for probe in kprobe fentry; do take $probe --$probe {FUNCTION} -- validate 1 2 /; done
 for probe in kretprobe fexit; do take $probe --$probe {FUNCTION} --when error -- validate 1 2 /; done
 take everything --fexit do_mkdirat --when ret=-17 -a -- sh -c 'mkdir /tmp; mkdir /tmp/new; su user -c "mkdir /tmp"'
+insmod dummy.ko
+take module --fexit dummy_dev_init -- ip link add extra type dummy
 take void --fexit schedule --when error -- true
 take unknown --kprobe do_sys_opnat2 -- true
 
@@ -40,7 +45,10 @@ def guest(request: pytest.FixtureRequest, perfscope: str, tmp_path_factory: pyte
     folder = tmp_path_factory.mktemp("snapshot")
     program = compile_here("validate.c", folder / "validate", "-static", "-pthread")
     hardware = compile_here("hardware.c", folder / "hardware.so", "-shared", "-fPIC")
-    return Guest(arch="amd64", kernel=request.param).run(SCRIPT, [perfscope, program, hardware]).check()
+    module = Archive("amd64").module(request.param, "dummy").read_bytes()
+    (folder / "dummy.ko").write_bytes(module if module.startswith(b"\x7fELF") else lzma.decompress(module))
+    files: list[str | Path] = [perfscope, program, hardware, folder / "dummy.ko"]
+    return Guest(arch="amd64", kernel=request.param).run(SCRIPT, files).check()
 
 
 def taken(guest: Result, name: str) -> Any:
@@ -76,6 +84,11 @@ def test_the_way_from_the_function_to_the_helper_is_trimmed(guest: Result) -> No
     (path,) = taken(guest, "trimmed")["paths"]
     inside = [[step[end][0]["function"] == FUNCTION for end in ["from", "to"]] for step in path["branches"]]
     assert inside == [[False, True], [True, True], [True, False]]
+
+
+def test_a_function_of_a_module(guest: Result) -> None:
+    (path,) = taken(guest, "module")["paths"]
+    assert (path["stack"][0]["function"], path["threads"][0]["value"]) == ("dummy_dev_init", 0)
 
 
 def test_mistakes_are_explained(guest: Result) -> None:

@@ -46,6 +46,12 @@ class Archive:
             newest = max(matches, key=lambda m: ([int(n) for n in re.findall(r"\d+", m[2])], m[1] == "binary"))
             return self._file(newest[0], "vmlinuz*")
 
+    def module(self, version: str, name: str) -> Path:
+        """A module of that kernel, as its package holds it, which may be compressed."""
+        package = self.kernel(version).name
+        with locked(self.folder):
+            return self._file(package, f"{name}.ko*", self.folder / "modules" / f"{package}-{name}.ko")
+
     def busybox(self) -> Path:
         """A shell and its tools in one static program."""
         with locked(self.folder):
@@ -65,8 +71,8 @@ class Archive:
             index.write_text(self._apt("apt-cache", "pkgnames", "linux-"))
         return index.read_text().split() + [path.name for path in self.folder.glob("files/*")]
 
-    def _file(self, package: str, pattern: str) -> Path:
-        kept = self.folder / "files" / package
+    def _file(self, package: str, pattern: str, kept: Path | None = None) -> Path:
+        kept = kept or self.folder / "files" / package
         if not kept.exists():
             self._names()
             kept.parent.mkdir(exist_ok=True)

@@ -48,14 +48,15 @@ pub(super) fn capture(args: &Args, request: &Request, spool: &Spool) -> anyhow::
         writeln!(io::stderr(), "Waiting for {}{lack}; Ctrl-C ends.", session.event().display_name())?;
     }
 
-    let (remote, (ended, running), hits) = (recorder.remote(), io::pipe()?, File::create(spool.hits())?);
+    let (remote, (ended, running), hits) = (recorder.remote(), io::pipe()?, spool.hits.try_clone()?);
+    let side_band = spool.side_band.try_clone()?;
     let limit = args.count.map_or(u64::MAX, u64::from);
     let collector = thread::spawn(move || {
         let captured = collect(session, limit, [signals.as_fd(), ended.as_fd()], hits);
         remote.send(Command::Stop);
         captured
     });
-    let summary = recorder.run(workload.as_mut(), Output::file(spool.side_band()), &mut ());
+    let summary = recorder.run(workload.as_mut(), Output::stream(side_band), &mut ());
     drop(running);
     let captured = collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let exit_code = summary?.outcome.map_or(0, |outcome| outcome.exit_code());

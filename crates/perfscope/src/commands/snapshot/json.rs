@@ -2,34 +2,33 @@
 
 use std::io::{self, Write};
 
-use perfscope_analysis::branches::{Path, PathHits, Paths, Step};
-use perfscope_analysis::profile::{FrameId, Profile};
+use perfscope_analysis::branches::{Path, PathHits, Step};
+use perfscope_analysis::profile::FrameId;
 use serde_json::{Value, json};
 
-use super::capture::Captured;
+use super::shown::Shown;
 
-pub(super) fn write(
-    captured: &Captured,
-    Paths { profile, paths, .. }: &Paths,
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub(super) fn write(shown: &Shown<'_>, out: &mut impl Write) -> io::Result<()> {
+    let &Shown { captured, profile, paths, .. } = shown;
     let document = json!({
         "probe": captured.event.display_name(),
         "calls": captured.totals.calls,
         "hits": captured.hits(),
         "dropped": captured.totals.dropped,
-        "paths": paths.iter().map(|it| path(profile, it)).collect::<Value>(),
+        "paths": paths.iter().map(|it| path(shown, it)).collect::<Value>(),
         "trust": profile.trust,
     });
     writeln!(out, "{document}")
 }
 
-fn path(profile: &Profile, path: &Path) -> Value {
-    let frames = |ids: &[FrameId]| ids.iter().map(|&id| frame(profile, id)).collect::<Value>();
+fn path(shown: &Shown<'_>, path: &Path) -> Value {
+    let frames = |ids: &[FrameId]| ids.iter().map(|&id| frame(shown, id)).collect::<Value>();
     let step = |step: &Step| json!({ "from": frames(&step.from), "to": frames(&step.to) });
     let hits = |hits: &PathHits| {
-        let thread = &profile[hits.thread];
-        json!({ "comm": thread.name, "pid": thread.pid, "tid": thread.tid, "value": hits.value, "hits": hits.count })
+        let thread = &shown.profile[hits.thread];
+        let value =
+            hits.value.map(|value| shown.conceal(value).map_or(json!(value), |it| json!(it.to_string())));
+        json!({ "comm": thread.name, "pid": thread.pid, "tid": thread.tid, "value": value, "hits": hits.count })
     };
     json!({
         "hits": path.count(),
@@ -39,14 +38,15 @@ fn path(profile: &Profile, path: &Path) -> Value {
     })
 }
 
-fn frame(profile: &Profile, id: FrameId) -> Value {
+fn frame(shown: &Shown<'_>, id: FrameId) -> Value {
+    let profile = shown.profile;
     let (frame, function) = (&profile[id], &profile[profile[id].function]);
     json!({
         "function": function.name,
         "inlined": function.inlined,
         "binary": profile[function.binary].path,
         // As text, because a kernel address does not fit a JSON reader's numbers.
-        "offset": format!("{:#x}", frame.offset),
+        "offset": shown.offset(frame),
         "file": frame.file.as_deref(),
         "line": frame.file.as_ref().map(|_| frame.line),
     })

@@ -2,6 +2,7 @@
 
 mod capture;
 mod json;
+mod shown;
 mod store;
 mod text;
 
@@ -9,6 +10,7 @@ use std::io::{self, BufWriter, Write};
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use perfscope_analysis::Recording;
@@ -16,8 +18,11 @@ use perfscope_events::kernel::LINUX;
 use perfscope_events::record::{CallGraph, parse_branch_filter, parse_registers};
 use perfscope_events::snapshot::{Probe, Request, When};
 use perfscope_format::BranchSampleType;
+use signal_hook::consts::SIGINT;
 
+use self::shown::Shown;
 use self::store::Spool;
+use crate::options::addresses::AddressArgs;
 use crate::options::events::CatalogueArgs;
 use crate::options::target::TargetArgs;
 use crate::output;
@@ -53,6 +58,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    addresses: AddressArgs,
+    #[command(flatten)]
     target: TargetArgs,
 }
 
@@ -85,19 +92,19 @@ struct ProbeArgs {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let request = args.request()?;
     let spool =
-        Spool::new().context("cannot make a temporary folder; set TMPDIR to one that you may write in")?;
-    let path = args.output.clone().unwrap_or_else(|| spool.joined());
-    output::check(&path, None)?;
+        Spool::new().context("cannot make a temporary file; set TMPDIR to a folder that you may write in")?;
+    args.output.iter().try_for_each(|path| output::check(path, None))?;
     let captured = capture::capture(&args, &request, &spool)?;
-    spool.join(&captured, &path).with_context(|| format!("cannot write {}", path.display()))?;
-    let paths = Recording::open(&path)?.paths()?;
+    // The capture caught Ctrl-C, which would otherwise be ignored from here on.
+    signal_hook::flag::register_conditional_default(SIGINT, Arc::new(true.into()))?;
+    let reader =
+        spool.join(&captured, args.output.as_deref()).context("cannot write the recording of the hits")?;
+    let paths = Recording::new(reader).paths()?;
 
     let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        json::write(&captured, &paths, &mut out)
-    } else {
-        text::write(&captured, &paths, &mut out)
-    }?;
+    let addresses = args.addresses.policy()?.on(&paths.profile.about.arch);
+    let shown = Shown { captured: &captured, profile: &paths.profile, paths: &paths.paths, addresses };
+    if args.json { json::write(&shown, &mut out) } else { text::write(&shown, &mut out) }?;
     out.flush()?;
     if !paths.profile.trust.findings.is_empty() {
         writeln!(io::stderr(), "{}", paths.profile.trust)?;

@@ -1,100 +1,90 @@
 //! Joins the hits and the recorder's mappings into one recording.
 
 use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::io::{self, Read, Seek};
+use std::path::Path;
 
 use perfscope_analysis::names::NameCollector;
 use perfscope_format::{
-    AttrFlags, Codec, Endian, Feature, Reader, Record, RecordType, Records, SampleId, Writer,
+    AttrFlags, Codec, Endian, Feature, Metadata, Reader, Record, Records, SampleId, Writer,
 };
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::{NamedTempFile, tempfile};
 
 use super::capture::Captured;
 
-/// A private folder for the two parts.
-pub(super) struct Spool(TempDir);
+/// The two parts, in files without names, so that not even SIGKILL leaves them behind.
+pub(super) struct Spool {
+    /// Bare sample records.
+    pub(super) hits: File,
+    /// A recording of one event that takes no samples.
+    pub(super) side_band: File,
+}
 
 impl Spool {
     pub(super) fn new() -> io::Result<Self> {
-        tempfile::tempdir().map(Self)
+        Ok(Self { hits: tempfile()?, side_band: tempfile()? })
     }
 
-    /// Bare sample records.
-    pub(super) fn hits(&self) -> PathBuf {
-        self.0.path().join("hits")
+    /// Gives the whole, and keeps it at `path`, for its owner alone. A file there is replaced only if all goes well.
+    pub(super) fn join(self, captured: &Captured, path: Option<&Path>) -> anyhow::Result<Reader> {
+        let path = path.map(|path| path.canonicalize().or_else(|_| std::path::absolute(path))).transpose()?;
+        let draft = path.as_deref().and_then(Path::parent).map(NamedTempFile::new_in).transpose()?;
+        let mut file = draft.as_ref().map_or_else(tempfile, NamedTempFile::reopen)?;
+        self.write(captured, file.try_clone()?)?;
+        draft.zip(path).map(|(draft, path)| draft.persist(path)).transpose()?;
+        file.rewind()?;
+        Ok(Reader::from_file(file)?)
     }
 
-    /// A recording of one event that takes no samples.
-    pub(super) fn side_band(&self) -> PathBuf {
-        self.0.path().join("side-band.data")
-    }
-
-    /// A place for the whole, if it is not to be kept.
-    pub(super) fn joined(&self) -> PathBuf {
-        self.0.path().join("hits.data")
-    }
-
-    /// Writes a file that only its owner may read. One that exists is replaced only if all goes well.
-    pub(super) fn join(&self, captured: &Captured, path: &Path) -> anyhow::Result<()> {
-        let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        let draft = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        self.write(captured, draft.reopen()?)?;
-        Ok(draft.persist(path).map(drop)?)
-    }
-
-    fn write(&self, captured: &Captured, file: File) -> anyhow::Result<()> {
-        let mut reader = Reader::open(self.side_band())?;
-        let mut metadata = reader.metadata().clone();
-        // The records of both events end in the same fields, so the probe's can stand for both.
-        let mut event = captured.event.clone();
-        for follower in metadata.events.drain(..) {
-            event.ids.extend(follower.ids);
-            event.attr.flags |= follower.attr.flags
-                & (AttrFlags::MMAP
-                    | AttrFlags::MMAP2
-                    | AttrFlags::COMM
-                    | AttrFlags::COMM_EXEC
-                    | AttrFlags::TASK);
-        }
-        metadata.events.push(event);
-        metadata.features.remove(&Feature::SAMPLE_TIME);
-        if captured.unavailable.is_none() {
-            metadata.features.insert(Feature::BRANCH_STACK, Vec::new());
-        }
-        let mut notes = metadata.notes().unwrap_or_default();
-        notes.remarks.splice(..0, captured.remarks());
-        metadata.set_notes(&notes);
-
-        let mut writer = Writer::file(file, &metadata, None)?;
-        let mut names = NameCollector::new(&metadata)?;
-        let mut write = |records: &[u8]| {
-            names.observe(records);
-            writer.write(records)
-        };
+    fn write(self, captured: &Captured, file: File) -> anyhow::Result<()> {
+        let Self { mut hits, mut side_band } = self;
+        hits.rewind().and(side_band.rewind())?;
+        let (mut reader, mut records) = (Reader::from_file(side_band)?, Vec::new());
         while let Some(block) = reader.next_block()? {
-            // The hits follow all of these, so no round is finished before the end.
-            let mut kept = block.records().filter(|raw| raw.kind != RecordType::FINISHED_ROUND);
-            kept.try_for_each(|raw| write(raw.bytes()))?;
+            // The hits follow all of these, so the marks of finished rounds would be untrue.
+            block
+                .records()
+                .filter(|raw| raw.kind.is_kernel())
+                .for_each(|raw| records.extend_from_slice(raw.bytes()));
         }
-        let (mut hits, mut bytes) = (File::open(self.hits())?, Vec::new());
-        while (&mut hits).take(1 << 20).read_to_end(&mut bytes)? > 0 {
-            let whole = Records::new(&bytes, Endian::NATIVE).map(|raw| raw.bytes().len()).sum();
-            write(&bytes[..whole])?;
-            bytes.drain(..whole);
-        }
+        let mut metadata = describe(reader.metadata().clone(), captured);
         if captured.totals.dropped > 0 {
-            let id = SampleId { id: captured.event.ids.first().copied().unwrap_or(0), ..SampleId::default() };
             Codec::new(&metadata).encode(
                 &Record::LostSamples(captured.totals.dropped),
                 0,
-                &id,
-                &mut bytes,
+                &SampleId::default(),
+                &mut records,
             )?;
-            writer.write(&bytes)?;
+        }
+        let (mut writer, mut names) = (Writer::file(file, &metadata, None)?, NameCollector::new(&metadata)?);
+        let mut has_more = true;
+        while has_more {
+            has_more = (&mut hits).take(1 << 20).read_to_end(&mut records)? > 0;
+            let whole = Records::new(&records, Endian::NATIVE).map(|raw| raw.bytes().len()).sum();
+            names.observe(&records[..whole]);
+            writer.write(&records[..whole])?;
+            records.drain(..whole);
         }
         names.finish(&mut metadata);
-        writer.finish(&metadata)?;
-        Ok(())
+        Ok(writer.finish(&metadata).map(drop)?)
     }
+}
+
+/// The recorder's metadata, with the probe's event in the place of its own.
+fn describe(mut metadata: Metadata, captured: &Captured) -> Metadata {
+    let tracking =
+        AttrFlags::MMAP | AttrFlags::MMAP2 | AttrFlags::COMM | AttrFlags::COMM_EXEC | AttrFlags::TASK;
+    // The records of both events end in the same fields, so one can stand for both.
+    let mut event = captured.event.clone();
+    for follower in metadata.events.drain(..) {
+        event.ids.extend(follower.ids);
+        event.attr.flags |= follower.attr.flags & tracking;
+    }
+    metadata.events.push(event);
+    metadata.features.remove(&Feature::SAMPLE_TIME);
+    metadata.features.extend(captured.unavailable.is_none().then_some((Feature::BRANCH_STACK, Vec::new())));
+    let mut notes = metadata.notes().unwrap_or_default();
+    notes.remarks.splice(..0, captured.remarks());
+    metadata.set_notes(&notes);
+    metadata
 }

@@ -2,28 +2,25 @@
 
 use std::io::{self, Write};
 
-use perfscope_analysis::branches::{Path, Paths};
+use perfscope_analysis::branches::Path;
 use perfscope_analysis::export::printable;
-use perfscope_analysis::profile::{FrameId, Profile};
+use perfscope_analysis::profile::FrameId;
 
-use super::capture::Captured;
+use super::shown::Shown;
 
 const THREADS_SHOWN: usize = 8;
 
-pub(super) fn write(
-    captured: &Captured,
-    Paths { profile, paths, .. }: &Paths,
-    out: &mut impl Write,
-) -> io::Result<()> {
+pub(super) fn write(shown: &Shown<'_>, out: &mut impl Write) -> io::Result<()> {
+    let &Shown { captured, profile, paths, .. } = shown;
     for (number, path) in (1..).zip(paths) {
         writeln!(out, "Path {number}: {}", counted(path.count(), "hit"))?;
-        write_hits(profile, path, out)?;
+        write_hits(shown, path, out)?;
         writeln!(out, "  Stack, innermost first:")?;
         for &frame in &path.stack {
             let binary = &profile[profile[profile[frame].function].binary].name;
-            writeln!(out, "    {} ({})", place(profile, &[frame]), printable(binary))?;
+            writeln!(out, "    {} ({})", place(shown, &[frame]), printable(binary))?;
         }
-        write_branches(profile, path, out)?;
+        write_branches(shown, path, out)?;
         writeln!(out)?;
     }
     let (hits, probe) = (captured.hits(), captured.event.display_name());
@@ -42,14 +39,17 @@ pub(super) fn write(
     writeln!(out, "; {} dropped.", captured.totals.dropped)
 }
 
-fn write_hits(profile: &Profile, path: &Path, out: &mut impl Write) -> io::Result<()> {
+fn write_hits(shown: &Shown<'_>, path: &Path, out: &mut impl Write) -> io::Result<()> {
     for hits in path.hits.iter().take(THREADS_SHOWN) {
-        let thread = &profile[hits.thread];
+        let thread = &shown.profile[hits.thread];
         write!(out, "  {:>6} x {} {}/{}", hits.count, printable(&thread.name), thread.pid, thread.tid)?;
-        match hits.value {
+        match hits.value.map(|value| (value, shown.conceal(value))) {
             None => writeln!(out),
-            Some(value) if i32::try_from(value).is_ok() => writeln!(out, " returned {value}"),
-            Some(value) => writeln!(out, " returned {value:#x}"),
+            Some((_, Some(stand_in))) => writeln!(out, " returned {stand_in}"),
+            Some((value, _)) if (-0xffff..=i32::MAX.into()).contains(&value) => {
+                writeln!(out, " returned {value}")
+            }
+            Some((value, _)) => writeln!(out, " returned {value:#x}"),
         }?;
     }
     match path.hits.iter().skip(THREADS_SHOWN).map(|hits| hits.count).sum::<u64>() {
@@ -58,10 +58,10 @@ fn write_hits(profile: &Profile, path: &Path, out: &mut impl Write) -> io::Resul
     }
 }
 
-fn write_branches(profile: &Profile, path: &Path, out: &mut impl Write) -> io::Result<()> {
+fn write_branches(shown: &Shown<'_>, path: &Path, out: &mut impl Write) -> io::Result<()> {
     let runs = path.branches.chunk_by(|a, b| a == b);
     let lines: Vec<_> =
-        runs.map(|run| (place(profile, &run[0].from), place(profile, &run[0].to), run.len())).collect();
+        runs.map(|run| (place(shown, &run[0].from), place(shown, &run[0].to), run.len())).collect();
     let Some(width) = lines.iter().map(|(from, ..)| from.chars().count().min(72)).max() else {
         return Ok(());
     };
@@ -73,13 +73,14 @@ fn write_branches(profile: &Profile, path: &Path, out: &mut impl Write) -> io::R
 }
 
 /// Such as `parse+0x1c > check [inlined] parse.c:12`. The frames are innermost first, and the line is the first's.
-fn place(profile: &Profile, frames: &[FrameId]) -> String {
+fn place(shown: &Shown<'_>, frames: &[FrameId]) -> String {
+    let profile = shown.profile;
     let name = |&id: &FrameId| {
         let (frame, function) = (&profile[id], &profile[profile[id].function]);
         match &function.name {
             Some(name) if function.inlined => format!("{name} [inlined]"),
             Some(name) => format!("{name}+{:#x}", frame.offset.wrapping_sub(function.offset)),
-            None => format!("{}+{:#x}", profile[function.binary].name, frame.offset),
+            None => format!("{}+{}", profile[function.binary].name, shown.offset(frame)),
         }
     };
     let mut text = frames.iter().rev().map(name).collect::<Vec<_>>().join(" > ");

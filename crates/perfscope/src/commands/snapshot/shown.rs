@@ -1,0 +1,29 @@
+//! What the text and the JSON of a snapshot are made from.
+
+use perfscope_analysis::addresses::{Addresses, Meaning, StandIn};
+use perfscope_analysis::branches::Path;
+use perfscope_analysis::profile::{Frame, Profile};
+
+use super::capture::Captured;
+
+pub(super) struct Shown<'a> {
+    pub(super) captured: &'a Captured,
+    pub(super) profile: &'a Profile,
+    pub(super) paths: &'a [Path],
+    pub(super) addresses: Addresses,
+}
+
+impl Shown<'_> {
+    /// A frame's offset in its file, or its address, as `--addresses` lets it be shown.
+    pub(super) fn offset(&self, frame: &Frame) -> String {
+        let in_kernel = self.profile[self.profile[frame.function].binary].kernel;
+        let stand_in =
+            self.addresses.conceal(frame.offset, if in_kernel { Meaning::Pointer } else { Meaning::Word });
+        stand_in.map_or_else(|| format!("{:#x}", frame.offset), |stand_in| stand_in.to_string())
+    }
+
+    /// What to show in place of a returned value. A small negative number only looks like a kernel pointer.
+    pub(super) fn conceal(&self, value: i64) -> Option<StandIn> {
+        self.addresses.conceal(value as u64, Meaning::Word).filter(|_| i16::try_from(value).is_err())
+    }
+}
