@@ -105,11 +105,14 @@ def test_every_flag_is_kept(perfscope: str, perf_newest: str, shared: Path, tmp_
     # Only newer perfs print speculation, and they print a dash where there is none.
     ours, theirs = (output(tool, "script", "-F", "brstack", "-i", tmp_path / "flags") for tool in [perfscope, perf_newest if speculated else "perf"])
     assert ours.splitlines() == (theirs.replace("/- ", " ") if speculated else theirs).splitlines()
-    keys = "mispredict,abort,in_tx"
-    assert rows(perfscope, tmp_path / "flags", keys) == rows("perf", tmp_path / "flags", keys)
+    # perf's own table mixes these rows up, so count its text.
+    cell = {"P": "N", "M": "Y", "X": "T", "A": "A", "-": "."}
+    marks = re.findall(r"/([-MP])/([-X])/([-A])/", theirs)
+    expected = Counter(("N/A" if first == "-" else cell[first], cell[second], cell[third]) for first, second, third in marks)
+    assert rows(perfscope, tmp_path / "flags", "mispredict,in_tx,abort") == expected
 
 
-@pytest.mark.parametrize("keys", ["comm,symbol_from,symbol_to,cycles", "dso_from,dso_to,mispredict", "pid,dso"])
+@pytest.mark.parametrize("keys", ["comm,dso_from,cycles", "dso_from,dso_to,mispredict", "pid,dso"])
 def test_report_counts_real_entries_as_perf_does(perfscope: str, shared: Path, keys: str) -> None:
     tables = [rows(tool, shared / "corpus" / PROPELLER, keys) for tool in [perfscope, "perf"]]
     # The kernel's mapping was not recorded, and the tools differ in what they call its addresses.

@@ -126,6 +126,23 @@ def test_running_processes(perfscope: str, program: Path, chosen: int) -> None:
     assert functions(result["paths"][0]["stack"])[:2] == ["handle", "main"]
 
 
+@pytest.mark.parametrize("inside", [True, False])
+def test_pid_namespaces(perfscope: str, program: Path, inside: bool) -> None:
+    contain = ["unshare", "--pid", "--fork", "--mount-proc"]
+    probe = [perfscope, "snapshot", "--json", "--uretprobe", f"{program}:validate", "--"]
+    result = json.loads(output(*(contain + probe if inside else probe + contain), program, "x"))
+    assert values(result) == {-22: 1} and functions(result["paths"][0]["stack"])[:2] == ["handle", "main"]
+
+
+def test_one_thread_of_several(perfscope: str, program: Path) -> None:
+    with started(program, "wait", "threads") as target:
+        with attached(perfscope, "--uprobe", f"{program}:validate", "--call-graph=fp", "-t", str(target.pid)) as process:
+            target.communicate()
+            result = json.loads(process.communicate()[0])
+    assert result["calls"] == 5000
+    assert {thread["tid"] for path in result["paths"] for thread in path["threads"]} == {target.pid}
+
+
 def test_count_stops_it(snapshot: Snapshot, program: Path) -> None:
     result = snapshot("--uprobe", f"{program}:validate", "--count", "7", "--", "sh", "-c", f"{program} threads; exec sleep 600")
     assert result["hits"] == values(result)[None] == 7

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::thread;
 
 use anyhow::Context;
-use perfscope_events::record::{Command, Output, Recorder, Settings};
+use perfscope_events::record::{Command, Hooks, Output, Recorder, Settings, Stage};
 use perfscope_events::snapshot::{History, Request, Session, Totals, Unavailable};
 use perfscope_events::{Catalogue, Stdout, Target, Workload};
 use perfscope_format::{Codec, Endian, Event, Metadata, Remark, SampleType};
@@ -43,10 +43,9 @@ pub(super) fn capture(args: &Args, request: &Request, spool: &Spool) -> anyhow::
     settings.command_line = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
     // A mapping matters whichever CPU made it.
     let recorder = Recorder::open(settings, Target::new(target.tasks))?;
-    if workload.is_none() {
-        let lack = if session.unavailable().is_some() { ", without branches" } else { "" };
-        writeln!(io::stderr(), "Waiting for {}{lack}; Ctrl-C ends.", session.event().display_name())?;
-    }
+    let lack = if session.unavailable().is_some() { ", without branches" } else { "" };
+    let waiting = format!("Waiting for {}{lack}; Ctrl-C ends.", session.event().display_name());
+    let mut announcement = Announcement(workload.is_none().then_some(waiting));
 
     let (remote, (ended, running), hits) = (recorder.remote(), io::pipe()?, spool.hits.try_clone()?);
     let side_band = spool.side_band.try_clone()?;
@@ -56,11 +55,21 @@ pub(super) fn capture(args: &Args, request: &Request, spool: &Spool) -> anyhow::
         remote.send(Command::Stop);
         captured
     });
-    let summary = recorder.run(workload.as_mut(), Output::stream(side_band), &mut ());
+    let summary = recorder.run(workload.as_mut(), Output::stream(side_band), &mut announcement);
     drop(running);
     let captured = collector.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     let exit_code = summary?.outcome.map_or(0, |outcome| outcome.exit_code());
     Ok(Captured { exit_code, ..captured? })
+}
+
+/// What to say once the recorder has read the mappings that exist, and so every later hit can be named.
+struct Announcement(Option<String>);
+
+impl Hooks for Announcement {
+    fn stages(&mut self) -> Vec<Box<dyn Stage>> {
+        self.0.iter().for_each(|text| _ = writeln!(io::stderr(), "{text}"));
+        Vec::new()
+    }
 }
 
 /// Stores hits as sample records until there are `limit`, or one of `endings` is readable.
