@@ -26,6 +26,7 @@ pub(crate) struct Collected {
     pub(super) pids: FxHashMap<i32, i32>,
     pub(super) text_pokes: u64,
     may_have_traces: bool,
+    sample_times: Vec<u64>,
     /// The times of the first and the last record that has one.
     span: Option<(u64, u64)>,
 }
@@ -78,7 +79,10 @@ impl Collected {
         let Some(sample) = codec.sample(raw).ok().filter(|sample| !sample.aux.is_empty()) else { return };
         let header =
             Auxtrace { size: sample.aux.len() as u64, tid: sample.tid, cpu: -1, ..Auxtrace::default() };
-        self.buffers.push((header, Payload::InMemory(Arc::new(sample.aux.to_vec()))));
+        // A thread's samples lie in the file ring by ring.
+        let place = self.sample_times.partition_point(|&time| time <= sample.time);
+        self.sample_times.insert(place, sample.time);
+        self.buffers.insert(place, (header, Payload::InMemory(Arc::new(sample.aux.to_vec()))));
         self.pids.insert(sample.tid, sample.pid);
         self.sampled = true;
     }
