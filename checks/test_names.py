@@ -225,6 +225,20 @@ def test_perfs_recording_of_node_needs_no_inject(bench: Bench) -> None:
     assert "--perf-prof" in bench.see().trust
 
 
+@pytest.mark.parametrize("recorder", ["perfscope", "perf", "perf -k mono"])
+def test_functions_that_took_turns_at_one_address_are_told_apart(bench: Bench, recorder: str) -> None:
+    shell(f"gcc -O1 {Path(__file__).with_name('workloads')}/reloading.c -o app", bench.folder)
+    if recorder == "perfscope":
+        bench.record("./app", "-z")
+        shell("rm jit-*.dump", bench.folder)
+    else:
+        bench.record_with_perf(flags=f"-N -o perf.data {recorder.removeprefix('perf')}")
+    lines = shell(f"{bench.perfscope} script -F comm,ip,sym", bench.folder).splitlines()
+    named = {(line.split()[0], line.split()[-1]) for line in lines if " jit_" in line}
+    assert named == {(turn, f"jit_{turn}") for turn in ["first", "second", "third"]}
+    assert "guess" not in bench.see().trust
+
+
 def test_java_is_named_from_its_map(bench: Bench) -> None:
     (bench.folder / "App.java").write_text(
         """class App {

@@ -25,7 +25,7 @@ pub use disassemble::{Instruction, disassemble};
 pub use dwarf::{DebugInfo, SourceFrame, SplitFile};
 pub use elf::{Elf, ElfSymbols, Function, Section, Segment, build_id_in_notes};
 pub use error::{Error, Result};
-pub use jit::JitCode;
+pub use jit::{JitCode, JitFunction};
 pub use kallsyms::Kallsyms;
 pub use simpleperf::SimpleperfSymbols;
 pub use table::{Symbol, SymbolTable};

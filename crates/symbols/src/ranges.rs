@@ -28,8 +28,13 @@ impl<T> RangeMap<T> {
 
     /// The values whose ranges hold `address`, latest start first.
     pub(crate) fn covering(&self, address: u64) -> impl Iterator<Item = &T> {
-        let before = &self.0[..self.0.partition_point(|item| item.range.start <= address)];
-        let near = before.iter().rev().take_while(move |item| item.reach > address);
-        near.filter(move |item| item.range.end > address).map(|item| &item.value)
+        self.overlapping(address..address.saturating_add(1))
+    }
+
+    /// The values whose ranges share an address with `range`, latest start first.
+    pub(crate) fn overlapping(&self, Range { start, end }: Range<u64>) -> impl Iterator<Item = &T> {
+        let before = &self.0[..self.0.partition_point(|item| item.range.start < end)];
+        let near = before.iter().rev().take_while(move |item| item.reach > start);
+        near.filter(move |item| item.range.end > start).map(|item| &item.value)
     }
 }

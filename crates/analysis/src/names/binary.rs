@@ -9,7 +9,8 @@ pub struct BinaryKey {
     pub path: String,
     /// Its build id, from the MMAP2 record or the build-id table; may be empty.
     pub build_id: Vec<u8>,
-    /// The major and minor numbers of its device, its inode, and that inode's generation.
+    /// The major and minor numbers of its device, its inode, and that inode's generation. For a JIT
+    /// function that replaced another: two zeros, its position in the jitdump, and when it was loaded.
     pub inode: Option<(u32, u32, u64, u64)>,
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use perfscope_format::{Metadata, RawRecord, Record, RecordType, Records};
 use rustc_hash::FxHashMap;
 
+use super::processes::is_jitdump;
 use super::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions};
 use crate::recording::{Context, Progress};
 use crate::resolve::{Resolved, Resolver};
@@ -21,6 +22,8 @@ pub struct NameCollector {
     context: Context,
     side_band: SideBand,
     parents: FxHashMap<i32, i32>,
+    /// Each process's jitdump, and when it was mapped.
+    dumps: FxHashMap<i32, (BinaryKey, u64)>,
     resolver: Resolver,
     frames: Vec<Resolved>,
     samples: u64,
@@ -34,6 +37,7 @@ impl NameCollector {
             context: Context::new(metadata, &options, &Filter::default(), Arc::new(Progress::new(None)))?,
             side_band: SideBand::default(),
             parents: FxHashMap::default(),
+            dumps: FxHashMap::default(),
             resolver: Resolver::default(),
             frames: Vec::new(),
             samples: 0,
@@ -64,11 +68,26 @@ impl NameCollector {
             offsets.dedup();
             (self.context.timeline.binary(binary).clone(), offsets)
         });
-        let sampled: Vec<(BinaryKey, _)> =
-            sampled.filter(|(key, _)| key.kind != BinaryKind::Unknown).collect();
+        let mut sampled: Vec<_> = sampled.filter(|(key, _)| key.kind != BinaryKind::Unknown).collect();
+        let reloaded: Vec<_> =
+            sampled.iter().flat_map(|(key, offsets)| self.reloaded(key, offsets)).collect();
+        sampled.extend(reloaded);
         if !sampled.is_empty() {
             EmbeddedNames::gather(&self.context.names, &sampled, !is_brief).store(metadata);
         }
+    }
+
+    /// The functions that replaced others at the sampled `addresses` of generated code. A runtime buffers
+    /// its dump, so which of them a sample was in is left for the reader to work out.
+    fn reloaded(&self, key: &BinaryKey, addresses: &[u64]) -> Vec<(BinaryKey, Vec<u64>)> {
+        let BinaryKind::Jit { pid } = key.kind else { return Vec::new() };
+        let Some((dump, moment)) = self.dumps.get(&pid) else { return Vec::new() };
+        let position = |bound| addresses.partition_point(|&address| address < bound);
+        let reloads = self.context.names.jit_reloads(pid, dump, *moment).into_iter();
+        let sampled = reloads.map(|reload| {
+            (reload.key, addresses[position(reload.range.start)..position(reload.range.end)].to_vec())
+        });
+        sampled.filter(|(_, addresses)| !addresses.is_empty()).collect()
     }
 
     fn follow_processes(&mut self, records: Records<'_>) {
@@ -79,13 +98,18 @@ impl NameCollector {
                 latest_sample =
                     latest_sample.max(codec.sample_event_and_time(&raw).map_or(0, |(_, time)| time));
             } else if SideBand::takes(raw.kind) {
-                self.side_band.push(if *timed { codec.sample_id(&raw).time } else { 0 }, &raw);
-            }
-            if raw.kind == RecordType::FORK
-                && let Ok(Record::Fork(fork)) = codec.decode(&raw)
-                && fork.pid != fork.parent_pid
-            {
-                self.parents.insert(fork.pid, fork.parent_pid);
+                let moment = if *timed { codec.sample_id(&raw).time } else { 0 };
+                self.side_band.push(moment, &raw);
+                match codec.decode(&raw) {
+                    Ok(Record::Fork(fork)) if fork.pid != fork.parent_pid => {
+                        _ = self.parents.insert(fork.pid, fork.parent_pid)
+                    }
+                    Ok(Record::Mmap(mmap)) if is_jitdump(&mmap.path.to_str()) => {
+                        let key = BinaryKey { path: mmap.path.to_str().into(), ..BinaryKey::default() };
+                        self.dumps.entry(mmap.pid).or_insert((key, moment));
+                    }
+                    _ => {}
+                }
             }
         }
         timeline.extend(&self.side_band.release(latest_sample, codec.endian()), codec, |pid, key| {

@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use perfscope_symbols::{DebugInfo, Elf, ElfSymbols, JitCode, SourceFrame, Symbol};
+use perfscope_symbols::{DebugInfo, Elf, ElfSymbols, JitFunction, SourceFrame, Symbol};
 
 use super::embedded::{EmbeddedBinary, Location};
 use super::file::ElfFile;
+use super::jit::JitNames;
 use super::kernel::{self, KernelSymbols};
 use super::locate::{self, Image};
-use super::{BinaryKey, BinaryKind, Context, Problem, debug_files, jit};
+use super::{BinaryKey, BinaryKind, Context, Problem, debug_files};
 
 type Lazy<T> = OnceLock<Result<T, Problem>>;
 
@@ -27,14 +28,12 @@ pub struct BinaryNames {
     dwarf: Lazy<Option<DebugInfo>>,
     /// Whether a symbol or the file was asked for in vain. Until then, a missing file is no problem.
     missed: AtomicBool,
-    /// Whether JIT code was named at an address that held several functions.
-    guessed: AtomicBool,
 }
 
 enum Symbols {
     Elf(Box<ElfSymbols>),
     Kernel(KernelSymbols),
-    Jit(JitCode),
+    Jit(JitNames),
 }
 
 impl BinaryNames {
@@ -51,7 +50,6 @@ impl BinaryNames {
             symbols: OnceLock::new(),
             dwarf: OnceLock::new(),
             missed: AtomicBool::new(false),
-            guessed: AtomicBool::new(false),
         }
     }
 
@@ -73,7 +71,7 @@ impl BinaryNames {
     /// It is empty without debug information.
     pub fn source(&self, offset: u64) -> Vec<SourceFrame> {
         let in_files = || match self.key.kind {
-            BinaryKind::Jit { .. } => Some(vec![self.jit()?.frame(offset)?]),
+            BinaryKind::Jit { .. } => Some(vec![self.jit(offset)?.frame(offset)?]),
             _ => Some(self.dwarf()?.frames(self.image().ok()?.address(offset)?)),
         };
         let embedded = self.embedded.as_ref().and_then(|names| names.source(&self.key, offset));
@@ -93,7 +91,7 @@ impl BinaryNames {
     /// The verified file's bytes from `offset` on. For JIT code, those up to the end of the function.
     pub fn code(&self, offset: u64) -> Option<&[u8]> {
         if matches!(self.key.kind, BinaryKind::Jit { .. }) {
-            return self.jit()?.code(offset);
+            return self.jit(offset)?.code(offset);
         }
         if let Some(code) = self.context.kcore.code(&self.context.options, &self.key, offset) {
             return Some(code);
@@ -136,15 +134,23 @@ impl BinaryNames {
         let of_symbols = match (self.symbols.get(), &self.key.kind) {
             (Some(Ok(Symbols::Elf(symbols))), _) => symbols.damage().map(damaged),
             (Some(Ok(Symbols::Kernel(symbols))), _) => symbols.doubt.clone(),
-            (Some(Ok(Symbols::Jit(code))), &BinaryKind::Jit { pid }) => code
+            (Some(Ok(Symbols::Jit(jit))), &BinaryKind::Jit { pid }) => jit
+                .code
                 .damage()
                 .map(damaged)
-                .or(self.guessed.load(Relaxed).then(|| Problem::reused_jit_code(pid))),
+                .or(jit.guessed.load(Relaxed).then(|| Problem::reused_jit_code(pid))),
             _ => None,
+        };
+        // In a pipe the stored reloads come after the samples that they would have placed.
+        let too_late = || {
+            let BinaryKind::Jit { pid } = self.key.kind else { return None };
+            self.context.embedded.as_ref().ok()?.jit_reloads(pid).next()?;
+            (!self.context.runtimes.is_placed(pid)).then(|| Problem::reused_jit_code(pid))
         };
         let refused_vmlinux = || self.prefers_vmlinux().then(|| failure(&self.image))?;
         let in_dwarf = || self.dwarf.get()?.as_ref().ok()?.as_ref()?.damage().map(damaged);
         of_symbols
+            .or_else(too_late)
             .or_else(refused_vmlinux)
             .or_else(|| failure(&self.debug_file))
             .or_else(|| failure(&self.supplement))
@@ -187,10 +193,7 @@ impl BinaryNames {
         }
         match self.symbols().ok()? {
             Symbols::Kernel(symbols) => symbols.find(offset),
-            Symbols::Jit(code) => {
-                self.guessed.fetch_or(code.is_reused(offset), Relaxed);
-                code.find(offset)
-            }
+            Symbols::Jit(jit) => jit.function(offset).map(JitFunction::symbol),
             Symbols::Elf(symbols) => {
                 let address = self.image().ok()?.address(offset)?;
                 let symbol = symbols.find(address)?;
@@ -227,7 +230,7 @@ impl BinaryNames {
         let listed =
             |list: Result<_, Problem>| list.map(Symbols::Kernel).or_else(|why| from_elf().or(Err(why)));
         let load = || match key.kind {
-            BinaryKind::Jit { pid } => jit::load(context, pid).map(Symbols::Jit),
+            BinaryKind::Jit { pid } => JitNames::load(context, key, pid).map(Symbols::Jit),
             BinaryKind::Kernel { .. } if !self.prefers_vmlinux() => listed(kernel::symbols(context, key)),
             BinaryKind::Module { base } => listed(kernel::module_symbols(context, key, base)),
             _ => from_elf(),
@@ -235,8 +238,8 @@ impl BinaryNames {
         self.symbols.get_or_init(load).as_ref()
     }
 
-    fn jit(&self) -> Option<&JitCode> {
-        if let Ok(Symbols::Jit(code)) = self.symbols() { Some(code) } else { None }
+    fn jit(&self, address: u64) -> Option<&JitFunction> {
+        if let Ok(Symbols::Jit(jit)) = self.symbols() { jit.function(address) } else { None }
     }
 
     pub(super) fn image(&self) -> Result<&Image, &Problem> {

@@ -23,6 +23,7 @@ pub use binary::{BinaryKey, BinaryKind};
 pub use collect::NameCollector;
 pub(crate) use embedded::Disguise;
 pub use embedded::{EmbeddedNames, Location};
+pub(crate) use jit::Reload;
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};
 pub use problem::Problem;
@@ -80,6 +81,7 @@ struct Context {
     simpleperf: SimpleperfSymbols,
     kernel: Arc<KernelLists>,
     processes: Arc<Processes>,
+    runtimes: jit::Runtimes,
     /// Why a download failed. No other is tried, since each might wait as long.
     download_failure: OnceLock<String>,
     kcore: kcore::Kcore,
@@ -148,6 +150,7 @@ impl Names {
             simpleperf: SimpleperfSymbols::parse(feature(128), feature(132)),
             kernel,
             processes,
+            runtimes: Default::default(),
             download_failure: OnceLock::new(),
             kcore: kcore::Kcore::default(),
             options,

@@ -15,6 +15,8 @@ pub(super) struct Origin {
     /// Empty if the recording does not say.
     pub(super) kernel_build_id: Vec<u8>,
     pub(super) samples_kernel: bool,
+    /// Whether times are those of `CLOCK_MONOTONIC`.
+    pub(super) is_monotonic: bool,
     /// No binary that ran was written after this.
     pub(super) ended: Option<SystemTime>,
 }
@@ -38,6 +40,10 @@ impl Origin {
             release,
             kernel_build_id: kernel.map(|entry| entry.id).unwrap_or_default(),
             samples_kernel: !metadata.events.iter().all(|event| excludes_kernel(event.attr.flags)),
+            is_monotonic: metadata.events.iter().all(|event| {
+                event.attr.flags.contains(AttrFlags::USE_CLOCKID)
+                    && event.attr.clockid == libc::CLOCK_MONOTONIC
+            }),
             ended: recorded_at.into_iter().chain(last_sample(metadata)).min(),
         }
     }

@@ -92,8 +92,12 @@ impl Problem {
 
     pub(super) fn reused_jit_code(pid: i32) -> Self {
         let cause =
-            format!("process {pid} put several functions at a sampled address, and the latest is shown");
-        Self::new("reused_jit_code", cause, "record a shorter time, after the runtime has warmed up")
+            format!("process {pid} put several functions at a sampled address, and which one ran is a guess");
+        Self::new(
+            "reused_jit_code",
+            cause,
+            "have the runtime write a jitdump (node --perf-prof), and record into a file with -k mono",
+        )
     }
 
     pub(super) fn zeroed_kallsyms(path: impl Display) -> Self {

@@ -81,9 +81,8 @@ impl Context {
         if batch.census.is_some() {
             self.timeline.forget_past();
         }
-        self.timeline.extend(&std::mem::take(&mut batch.side_band), &self.codec, |pid, key| {
-            self.names.note_mapping(pid, key)
-        });
+        let side_band = std::mem::take(&mut batch.side_band);
+        self.timeline.extend_with_reloads(&side_band, &self.codec, &self.names, batch.horizon);
         for raw in Records::new(&std::mem::take(&mut batch.deferred), self.codec.endian()) {
             if let Ok(Record::CallchainDeferred(chain)) = self.codec.decode(&raw) {
                 self.deferred_by_cookie.insert(

@@ -5,6 +5,7 @@
 
 mod binaries;
 mod forget;
+mod reloads;
 mod side_band;
 mod spaces;
 
@@ -86,6 +87,7 @@ pub(crate) struct Timeline {
     running: FxHashMap<i32, i32>,
     kernel_image: Mapping,
     kernel: History<Space>,
+    reloads: reloads::Reloads,
 }
 
 impl Timeline {
@@ -100,6 +102,7 @@ impl Timeline {
             processes: FxHashMap::default(),
             running: FxHashMap::default(),
             kernel: History::default(),
+            reloads: Default::default(),
         };
         timeline.name(0, 0, "swapper");
         timeline

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gimli::{EndianSlice, Reader as _, RunTimeEndian};
 
-use super::Function;
+use super::JitFunction;
 use crate::{Bytes, Error, Result, SourceFrame};
 
 type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
@@ -13,6 +13,7 @@ type Reader<'a> = EndianSlice<'a, RunTimeEndian>;
 const CODE_LOAD: u32 = 0;
 const CODE_MOVE: u32 = 1;
 const DEBUG_INFO: u32 = 2;
+const TIMES_ARE_CYCLES: u64 = 1;
 const RECORD_HEADER: usize = 16;
 
 /// V8 fills the header's padding with this, and shifts the addresses of its lines by the ELF header that
@@ -20,7 +21,7 @@ const RECORD_HEADER: usize = 16;
 const V8_PADDING: u32 = 0xdead_beef;
 const V8_LINE_SHIFT: u64 = 0x40;
 
-pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
+pub(super) fn parse(file: &Bytes, functions: &mut Vec<JitFunction>) -> Result<()> {
     let endian = match file.first_chunk() {
         Some(b"DTiJ") => RunTimeEndian::Little,
         Some(b"JiTD") => RunTimeEndian::Big,
@@ -31,15 +32,17 @@ pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
     let mut rest = whole;
     rest.skip(8)?;
     let (header_size, _machine, padding) = (rest.read_u32()? as usize, rest.read_u32()?, rest.read_u32()?);
-    rest.skip(header_size.saturating_sub(20))?;
+    let (_pid, _time, flags) = (rest.read_u32()?, rest.read_u64()?, rest.read_u64()?);
+    rest.skip(header_size.saturating_sub(40))?;
     let line_shift = if padding == V8_PADDING { V8_LINE_SHIFT } else { 0 };
 
     let (mut lines_by_start, mut positions) = (HashMap::new(), HashMap::new());
     while rest.len() >= RECORD_HEADER {
-        let (kind, size, _time) = (rest.read_u32()?, rest.read_u32()? as usize, rest.read_u64()?);
+        let (kind, size, time) = (rest.read_u32()?, rest.read_u32()? as usize, rest.read_u64()?);
         let length = size.checked_sub(RECORD_HEADER).ok_or_else(|| Error::damaged("a record has no size"))?;
         // The runtime may still be writing its last record.
         let Ok(mut body) = rest.split(length) else { break };
+        let time = (flags & TIMES_ARE_CYCLES == 0).then_some(time);
         match kind {
             CODE_LOAD => {
                 let [_thread, _, start, size, index] = words(&mut body)?;
@@ -47,12 +50,12 @@ pub(super) fn parse(file: &Bytes, functions: &mut Vec<Function>) -> Result<()> {
                 let code = file.slice(body.offset_from(whole) as u64, size.min(body.len() as u64));
                 let lines = lines_by_start.remove(&start).unwrap_or_default();
                 positions.insert(index, functions.len());
-                functions.push(Function { name, start, size, code, lines });
+                functions.push(JitFunction { name, start, size, time, code, lines });
             }
             CODE_MOVE => {
                 let [_thread, _, _old, start, _size, index] = words(&mut body)?;
                 if let Some(&position) = positions.get(&index) {
-                    functions.push(Function { start, ..functions[position].clone() });
+                    functions.push(JitFunction { start, time, ..functions[position].clone() });
                 }
             }
             DEBUG_INFO => {

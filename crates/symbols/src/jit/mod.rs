@@ -2,85 +2,111 @@
 
 mod dump;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::kallsyms::hexadecimal;
 use crate::ranges::RangeMap;
 use crate::{Bytes, Error, SourceFrame, Symbol};
 
+/// A function as it was compiled once, at one address.
 #[derive(Clone, Debug, Default)]
-struct Function {
+pub struct JitFunction {
     name: Arc<str>,
     start: u64,
     size: u64,
+    time: Option<u64>,
     code: Option<Bytes>,
     /// Where each line starts, as a distance from `start`.
     lines: Arc<[(u64, SourceFrame)]>,
 }
 
-/// The functions of one process. Where code was replaced, the latest function is the answer.
+impl JitFunction {
+    /// Its name and place.
+    pub fn symbol(&self) -> Symbol<'_> {
+        Symbol { name: &self.name, start: self.start, size: self.size }
+    }
+
+    /// Its addresses.
+    pub fn range(&self) -> Range<u64> {
+        self.start..self.start.saturating_add(self.size)
+    }
+
+    /// When it was put there, in nanoseconds of the monotonic clock, if a dump says so.
+    pub fn time(&self) -> Option<u64> {
+        self.time
+    }
+
+    /// The source line at `address`, if a dump gives it.
+    pub fn frame(&self, address: u64) -> Option<SourceFrame> {
+        let distance = address.checked_sub(self.start)?;
+        let (_, line) = self.lines[..self.lines.partition_point(|(start, _)| *start <= distance)].last()?;
+        Some(SourceFrame { function: Some(self.name.to_string()), ..line.clone() })
+    }
+
+    /// The machine code from `address` to its end, if a dump has it.
+    pub fn code(&self, address: u64) -> Option<&[u8]> {
+        self.code.as_ref()?.get(address.checked_sub(self.start)?.try_into().ok()?..)
+    }
+}
+
+/// The functions of one process. Over time, several may have had the same addresses.
 #[derive(Debug)]
 pub struct JitCode {
-    functions: Vec<Function>,
+    functions: Vec<JitFunction>,
+    /// How many of the functions are from dumps.
+    dumped: usize,
     positions: RangeMap<usize>,
     damage: Option<Error>,
 }
 
 impl JitCode {
-    /// Reads a `perf-PID.map` and jitdump files; any may be empty. The dumps take precedence.
-    pub fn parse(map: &[u8], dumps: &[Bytes]) -> Self {
-        let lines = map.split_inclusive(|&byte| byte == b'\n');
-        let mut functions: Vec<_> = lines.filter_map(map_line).collect();
+    /// Reads jitdump files and a `perf-PID.map`; any may be empty.
+    pub fn parse(dumps: &[Bytes], map: &[u8]) -> Self {
+        let mut functions = Vec::new();
         let errors: Vec<_> =
             dumps.iter().filter_map(|file| dump::parse(file, &mut functions).err()).collect();
-        let ranges =
-            functions.iter().map(|function| function.start..function.start.saturating_add(function.size));
-        Self { positions: RangeMap::new(ranges.zip(0..)), functions, damage: errors.into_iter().next() }
+        let dumped = functions.len();
+        functions.extend(map.split(|&byte| byte == b'\n').filter_map(map_line));
+        let positions = RangeMap::new(functions.iter().map(JitFunction::range).zip(0..));
+        Self { functions, dumped, positions, damage: errors.into_iter().next() }
     }
 
-    /// The function at `address`.
-    pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
-        let Function { name, start, size, .. } = self.latest(address)?;
-        Some(Symbol { name, start: *start, size: *size })
+    /// Every function in the order written: those of the dumps, then those of the map.
+    pub fn functions(&self) -> &[JitFunction] {
+        &self.functions
     }
 
-    /// Whether functions of different names have been at `address`.
-    pub fn is_reused(&self, address: u64) -> bool {
-        let mut names = self.positions.covering(address).map(|&position| &self.functions[position].name);
-        names.next().is_some_and(|first| names.any(|name| name != first))
+    /// The positions of the functions that have held `address`, oldest first. The map counts only where the
+    /// dumps have none.
+    pub fn history(&self, address: u64) -> Vec<usize> {
+        let mut positions: Vec<_> = self.positions.covering(address).copied().collect();
+        positions.sort_unstable();
+        if positions.first().is_some_and(|&first| first < self.dumped) {
+            positions.retain(|&position| position < self.dumped);
+        }
+        positions
     }
 
-    /// The source line at `address`, if a dump gives it.
-    pub fn frame(&self, address: u64) -> Option<SourceFrame> {
-        let function = self.latest(address)?;
-        let (_, line) =
-            function.lines.iter().take_while(|(start, _)| *start <= address - function.start).last()?;
-        Some(SourceFrame { function: Some(function.name.to_string()), ..line.clone() })
-    }
-
-    /// The machine code from `address` to the end of its function, if a dump has it.
-    pub fn code(&self, address: u64) -> Option<&[u8]> {
-        let function = self.latest(address)?;
-        function.code.as_ref()?.get((address - function.start) as usize..)
+    /// Whether the function at `position` took addresses that an earlier one had.
+    pub fn replaces_another(&self, position: usize) -> bool {
+        let range = self.functions.get(position).map(JitFunction::range).unwrap_or_default();
+        self.positions.overlapping(range).any(|&other| other < position)
     }
 
     /// What was wrong with a dump. The functions before the damage are kept.
     pub fn damage(&self) -> Option<&Error> {
         self.damage.as_ref()
     }
-
-    fn latest(&self, address: u64) -> Option<&Function> {
-        self.positions.covering(address).max().map(|&position| &self.functions[position])
-    }
 }
 
 /// `START SIZE name`, in hexadecimal with or without `0x`.
-fn map_line(line: &[u8]) -> Option<Function> {
+fn map_line(line: &[u8]) -> Option<JitFunction> {
     fn number(text: &[u8]) -> Option<(u64, &[u8])> {
         let (value, rest) = hexadecimal(text.strip_prefix(b"0x").unwrap_or(text))?;
         rest.first()?.is_ascii_whitespace().then(|| (value, rest.trim_ascii()))
     }
     let (start, rest) = number(line.trim_ascii())?;
     let (size, name) = number(rest)?;
-    Some(Function { name: String::from_utf8_lossy(name).into(), start, size, ..Function::default() })
+    Some(JitFunction { name: String::from_utf8_lossy(name).into(), start, size, ..JitFunction::default() })
 }

@@ -1,16 +1,19 @@
 use perfscope_symbols::{Bytes, JitCode, Symbol};
 use proptest::prelude::*;
 
+fn names(code: &JitCode, address: u64) -> Vec<&str> {
+    code.history(address).into_iter().map(|position| code.functions()[position].symbol().name).collect()
+}
+
 #[test]
-fn a_map_takes_both_spellings_and_the_latest_entry() {
+fn a_map_takes_both_spellings_and_keeps_what_was_replaced() {
     let map =
-        b"1000 20 JS:~old a.js:1\njunk\n0x0000000000002000 0x10 void A.run(int)\r\n1010 20 JS:*new a.js:1";
-    let code = JitCode::parse(map, &[]);
-    assert_eq!(code.find(0x2004), Some(Symbol { name: "void A.run(int)", start: 0x2000, size: 0x10 }));
-    assert_eq!(code.find(0x1004).unwrap().name, "JS:~old a.js:1");
-    assert_eq!(code.find(0x1014).unwrap().name, "JS:*new a.js:1");
-    assert_eq!([0x1004, 0x1014, 0x1024].map(|address| code.is_reused(address)), [false, true, false]);
-    assert_eq!(code.find(0x2010), None);
+        b"1010 20 JS:~old a.js:1\njunk\n0x0000000000002000 0x10 void A.run(int)\r\n1000 20 JS:*new a.js:1";
+    let code = JitCode::parse(&[], map);
+    assert_eq!(code.functions()[1].symbol(), Symbol { name: "void A.run(int)", start: 0x2000, size: 0x10 });
+    assert_eq!(names(&code, 0x1014), ["JS:~old a.js:1", "JS:*new a.js:1"]);
+    assert_eq!([0x1004, 0x1024, 0x2010].map(|address| code.history(address)), [vec![2], vec![0], vec![]]);
+    assert_eq!([0, 1, 2].map(|position| code.replaces_another(position)), [false, false, true]);
 }
 
 /// A function with two lines, which is loaded at 0x1000 and then moved to 0x5000.
@@ -47,17 +50,18 @@ fn dump(big_endian: bool, line_shift: u64) -> Vec<u8> {
 #[test]
 fn a_dump_gives_names_lines_and_code_before_and_after_a_move() {
     for (big_endian, line_shift) in [(false, 0), (true, 0), (false, 0x40)] {
-        let code = JitCode::parse(b"", &[Bytes::new(dump(big_endian, line_shift))]);
-        for start in [0x1000, 0x5000] {
-            assert_eq!(code.find(start + 3), Some(Symbol { name: "fib", start, size: 4 }));
-            assert_eq!(code.code(start + 1), Some(&[2, 3, 4][..]));
-            let lines = [1, 2].map(|distance| code.frame(start + distance).unwrap());
+        let code = JitCode::parse(&[Bytes::new(dump(big_endian, line_shift))], b"1000 4 from the map");
+        for (function, start) in code.functions().iter().zip([0x1000, 0x5000]) {
+            assert_eq!((function.range(), function.time()), (start..start + 4, Some(0)));
+            assert_eq!(names(&code, start + 3), ["fib"]);
+            assert_eq!(function.code(start + 1), Some(&[2, 3, 4][..]));
+            let lines = [1, 2].map(|distance| function.frame(start + distance).unwrap());
             assert_eq!(
                 lines.map(|frame| format!("{}:{}", frame.file.unwrap(), frame.line)),
                 ["a.js:7", "a.js:9"]
             );
         }
-        assert_eq!(code.damage(), None);
+        assert_eq!((code.functions().len(), code.damage()), (3, None));
     }
 }
 
@@ -65,8 +69,8 @@ fn a_dump_gives_names_lines_and_code_before_and_after_a_move() {
 fn a_dump_that_is_still_being_written_gives_its_whole_records() {
     let mut bytes = dump(false, 0);
     bytes.pop();
-    let code = JitCode::parse(b"", &[Bytes::new(bytes), Bytes::new(*b"no dump at all")]);
-    assert!(code.find(0x1000).is_some() && code.find(0x5000).is_none());
+    let code = JitCode::parse(&[Bytes::new(bytes), Bytes::new(*b"no dump at all")], b"");
+    assert_eq!([names(&code, 0x1000), names(&code, 0x5000)], [vec!["fib"], vec![]]);
     assert_eq!(code.damage().unwrap().to_string(), "not a jitdump file");
 }
 
@@ -77,8 +81,10 @@ proptest! {
     fn a_damaged_dump_names_only_what_it_covers(at: prop::sample::Index, value: u8) {
         let mut bytes = dump(false, 0);
         *at.get_mut(&mut bytes) = value;
-        let code = JitCode::parse(b"", &[Bytes::new(bytes)]);
-        let (_, _) = (code.frame(0x1002), code.code(0x1002));
-        prop_assert!(code.find(0x1002).is_none_or(|symbol| 0x1002 - symbol.start < symbol.size));
+        let code = JitCode::parse(&[Bytes::new(bytes)], b"");
+        for function in code.history(0x1002).into_iter().map(|position| &code.functions()[position]) {
+            let _ = (function.frame(0x1002), function.code(0x1002));
+            prop_assert!(function.range().contains(&0x1002));
+        }
     }
 }

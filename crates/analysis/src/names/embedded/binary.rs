@@ -1,6 +1,8 @@
 //! The stored names of one binary. Tables refer to each other by position plus one, with 0 for none.
 
 use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
 
 use perfscope_symbols::{SourceFrame, Symbol};
 use rustc_hash::FxHashMap;
@@ -10,6 +12,7 @@ use super::codec::{Decoder, Encode, encode_fields};
 use crate::names::binary::hex;
 use crate::names::{BinaryKey, BinaryKind, Problem};
 
+const JIT: u32 = 3;
 const KERNEL: u32 = 4;
 
 #[derive(Debug, Default, PartialEq)]
@@ -82,7 +85,7 @@ impl Identity {
         let kind = match key.kind {
             BinaryKind::File => 1,
             BinaryKind::Vdso => 2,
-            BinaryKind::Jit { .. } => 3,
+            BinaryKind::Jit { .. } => JIT,
             BinaryKind::Kernel { .. } => KERNEL,
             BinaryKind::Module { .. } => 5,
             BinaryKind::Unknown | BinaryKind::KernelSymbol { .. } => return None,
@@ -175,13 +178,22 @@ impl EmbeddedBinary {
     }
 
     /// A reader may know a build id that the writer did not, from the recording's table.
-    pub(super) fn is(&self, key: &BinaryKey) -> bool {
-        let ours = &self.identity;
-        ours.path == key.path
-            && Identity::of(key).is_some_and(|theirs| {
-                let is_same_build = ours.build_id == theirs.build_id || ours.build_id.is_empty();
-                ours.kind == theirs.kind && ours.inode == theirs.inode && is_same_build
-            })
+    pub(super) fn find<'a>(binaries: &'a [Arc<Self>], key: &BinaryKey) -> Option<&'a Arc<Self>> {
+        let wanted = Identity::of(key)?;
+        binaries.iter().find(|binary| {
+            let Identity { kind, path, build_id, inode } = &binary.identity;
+            (kind, inode, path) == (&wanted.kind, &wanted.inode, &wanted.path)
+                && (*build_id == wanted.build_id || build_id.is_empty())
+        })
+    }
+
+    /// If it is a function that replaced another in the JIT code at `path`: its position, moment and range.
+    pub(super) fn as_reload(&self, path: &str) -> Option<(u64, u64, Range<u64>)> {
+        let (&[_, _, position, moment], symbol) = (&self.identity.inode[..], self.symbols.first()?) else {
+            return None;
+        };
+        let range = symbol.start..symbol.start.saturating_add(symbol.size);
+        (self.identity.kind == JIT && self.identity.path == path).then_some((position, moment, range))
     }
 
     pub(super) fn is_kernel(&self) -> bool {

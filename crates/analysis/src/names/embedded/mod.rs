@@ -5,6 +5,7 @@ mod codec;
 
 pub(super) use binary::EmbeddedBinary;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use perfscope_format::{Metadata, PrivateSection};
@@ -12,6 +13,7 @@ use perfscope_symbols::{SourceFrame, Symbol};
 use rayon::prelude::*;
 
 use self::codec::{Decoder, Encode};
+use super::jit::plain_key;
 use super::{BinaryKey, BinaryKind, Names, Problem};
 
 const NAME: &str = "names";
@@ -133,7 +135,13 @@ impl EmbeddedNames {
     }
 
     pub(super) fn of(&self, key: &BinaryKey) -> Option<Arc<EmbeddedBinary>> {
-        self.binaries.iter().find(|binary| binary.is(key)).cloned()
+        EmbeddedBinary::find(&self.binaries, key).cloned()
+    }
+
+    /// The position, moment and range of each stored function that replaced another in a process.
+    pub(super) fn jit_reloads(&self, pid: i32) -> impl Iterator<Item = (u64, u64, Range<u64>)> {
+        let path = plain_key(pid).path;
+        self.binaries.iter().filter_map(move |binary| binary.as_reload(&path))
     }
 
     pub(super) fn has_kernel(&self) -> bool {
