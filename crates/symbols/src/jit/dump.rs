@@ -60,7 +60,9 @@ pub(super) fn parse(file: &Bytes, functions: &mut Vec<JitFunction>) -> Result<()
             }
             DEBUG_INFO => {
                 let [start, count] = words(&mut body)?;
-                lines_by_start.insert(start, lines(body, start.wrapping_add(line_shift), count)?.into());
+                // V8 11 sometimes writes stray memory for a file's name, which spoils only these lines.
+                let lines = lines(body, start.wrapping_add(line_shift), count).unwrap_or_default();
+                lines_by_start.insert(start, lines.into());
             }
             _ => {}
         }
@@ -82,9 +84,12 @@ fn lines(mut body: Reader<'_>, start: u64, count: u64) -> Result<Vec<(u64, Sourc
     for _ in 0..count {
         let (address, line, _column) = (body.read_u64()?, body.read_u32()?, body.read_u32()?);
         let name = body.read_null_terminated_slice()?;
+        if name.is_empty() || name.iter().any(u8::is_ascii_control) {
+            return Err(Error::damaged("a file's name is not text"));
+        }
         // 0xff stands for the previous name.
         if *name != [0xff] && *name != *file.as_bytes() {
-            file = name.to_string_lossy().into();
+            file = name.to_string()?.into();
         }
         lines.push((
             address.saturating_sub(start),

@@ -66,6 +66,17 @@ fn a_dump_gives_names_lines_and_code_before_and_after_a_move() {
 }
 
 #[test]
+fn a_spoiled_file_name_costs_only_the_lines() {
+    for stray in [*b"\x0f\x91\xc2\x1e", [0; 4]] {
+        let mut bytes = dump(false, 0);
+        let at = bytes.windows(4).position(|name| name == b"a.js").unwrap();
+        bytes[at..at + 4].copy_from_slice(&stray);
+        let code = JitCode::parse(&[Bytes::new(bytes)], b"");
+        assert_eq!((names(&code, 0x1000), code.functions()[0].frame(0x1002)), (vec!["fib"], None));
+    }
+}
+
+#[test]
 fn a_dump_that_is_still_being_written_gives_its_whole_records() {
     let mut bytes = dump(false, 0);
     bytes.pop();
