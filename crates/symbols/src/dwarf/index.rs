@@ -123,7 +123,9 @@ impl<'a> Index<'a> {
 fn text<'a>(unit: UnitRef<'_, Reader<'a>>, value: AttributeValue<Reader<'a>>) -> Result<String> {
     let strings = unit.dwarf.debug_str.reader().slice();
     let bytes = match value {
-        AttributeValue::DebugStrRef(offset) if offset.0 < strings.len() => c_string(strings, offset.0),
+        AttributeValue::DebugStrRef(offset) if offset.0 < strings.len() && strings.ends_with(&[0]) => {
+            c_string(strings, offset.0)
+        }
         _ => unit.attr_string(value)?.slice(),
     };
     Ok(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes).into(), str::to_owned))
