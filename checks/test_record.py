@@ -78,7 +78,8 @@ def test_a_group_is_read_in_its_leaders_samples(
     flags = "-e {page-faults,minor-faults}:Su -c 10"
     record(perfscope, flags, faults, tmp_path / "data", counts="3000 1000 2000")
     for reader in ["perf", perf_newest, perfscope]:
-        periods = [line.split() for line in output(reader, "script", "-i", tmp_path / "data", "-F", "period,event").splitlines()]
+        text = output(reader, "script", "-i", tmp_path / "data", "-F", "period,event")
+        periods = [line.split() for line in text.splitlines()]
         for event in ["page-faults:u:", "minor-faults:u:"]:
             # Each thread leaves up to nine faults unsampled on each CPU, and takes a few of its own.
             assert 5800 < sum(int(period) for period, name in periods if name == event) < 6200

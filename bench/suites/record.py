@@ -13,4 +13,5 @@ def cases(bench: Bench) -> Iterator[Case]:
     yield bench.beside_perf("`record true`", *record, "true")
     for name, workload in [("a shell loop", COMPUTE), ("3,000 processes", FORK)]:
         yield bench.beside_perf(f"`record -g`, {name}", *record, "-g", *workload)
-        yield Case(f"`record -g`, {name}, beside no recorder", [bench.perfscope, *record, "-g", *workload], {"alone": workload})
+        ours = [bench.perfscope, *record, "-g", *workload]
+        yield Case(f"`record -g`, {name}, beside no recorder", ours, {"alone": workload})
