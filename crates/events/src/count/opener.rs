@@ -2,15 +2,15 @@
 
 use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::Path;
 
-use perfscope_format::AttrFlags;
+use perfscope_format::{Attr, AttrFlags, EventType};
 
 use super::access::Request;
 use super::group::{Group, Member, READ_FORMAT};
 use super::readings::{Row, Site};
 use super::{Builder, Counters, Reading};
-use crate::kernel::{Control, Scope};
+use crate::kernel::{Control, KernelRef, Scope};
 use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks};
 
 pub(super) fn open(builder: &Builder) -> Result<Counters> {
@@ -37,8 +37,7 @@ type Requests = Vec<(usize, Request)>;
 
 impl<'a> Opener<'a> {
     fn new(builder: &'a Builder) -> Result<Self> {
-        let open = |path: &PathBuf| File::open(path).map_err(Error::io(format!("open {}", path.display())));
-        let cgroup = builder.cgroup.as_ref().map(open).transpose()?;
+        let cgroup = builder.cgroup.as_ref().map(|path| open_cgroup(builder.kernel, path)).transpose()?;
         let (target, threads) = match (&builder.target, &cgroup) {
             (None, None) => (Target::new(Tasks::Threads(Vec::new())), vec![0]),
             (None, Some(_)) => (Target::new(Tasks::All), Vec::new()),
@@ -200,6 +199,24 @@ impl<'a> Opener<'a> {
         }
         Ok(Counters { rows: self.rows.into(), groups: self.groups })
     }
+}
+
+/// Without its perf_event controller a cgroup refuses every event, as if none were supported.
+fn open_cgroup(kernel: KernelRef, path: &Path) -> Result<File> {
+    const DUMMY: u64 = 9;
+    let folder = File::open(path).map_err(Error::io(format!("open {}", path.display())))?;
+    let mut trial = Attr::new(EventType::SOFTWARE, DUMMY);
+    trial.flags = AttrFlags::DISABLED;
+    let scope = Scope::Cgroup { folder: folder.as_fd(), cpu: kernel.online_cpus()[0] };
+    let why = match kernel.open(&trial, scope, None).err().and_then(|error| error.raw_os_error()) {
+        Some(libc::EBADF) => "is not a cgroup",
+        Some(libc::ENOENT) => {
+            "has no perf_event controller yet\n  fix: enabling any other brings it along: \
+             echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control"
+        }
+        _ => return Ok(folder),
+    };
+    Err(Error::Invalid(format!("{} {why}", path.display())))
 }
 
 fn cpus_of(group: &EventGroup) -> &Cpus {

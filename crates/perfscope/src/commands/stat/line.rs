@@ -28,6 +28,7 @@ pub(super) enum Status {
     Substituted,
     Scaled,
     Partial,
+    Detached,
     NeverStarted,
     NeverScheduled,
     Denied,
@@ -41,6 +42,7 @@ impl Status {
             Self::Substituted => "substituted",
             Self::Scaled => "scaled",
             Self::Partial => "partial",
+            Self::Detached => "detached",
             Self::NeverStarted => "never started",
             Self::NeverScheduled => "never scheduled",
             Self::Denied => "denied",
@@ -70,12 +72,26 @@ pub(super) struct Line {
     pub note: Option<Note>,
 }
 
+/// The kernel's accounts of a command that has ended.
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    pub outcome: Outcome,
+    pub ran_set_id: bool,
+}
+
+/// The kernel silently detaches counters from a set-id program, which shows as CPU time that they did not see.
+/// Returns the share that they saw, if more is missing than a launch and an exit explain.
+fn share_before_detaching(seen: Duration, used: Duration, ran_set_id: bool) -> Option<f64> {
+    let is_unexplained = used > seen * 2 + Duration::from_millis(50);
+    (seen < used && (ran_set_id || is_unexplained)).then(|| seen.div_duration_f64(used))
+}
+
 /// A run or an interval.
 pub(super) struct Period<'a> {
     pub args: &'a Args,
     pub length: Duration,
     /// The command's own accounts, if they cover just this period.
-    pub usage: Option<Outcome>,
+    pub usage: Option<Usage>,
     pub thread_names: &'a ThreadNames,
 }
 
@@ -110,12 +126,24 @@ impl Period<'_> {
             if event.is_clock() { (1e-6, "msec") } else { (event.scale, event.unit.as_str()) };
         let is_user_only = found.user_only.is_some() || event.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
         let must_have_run = self.args.measures_command() && self.args.interval_print.is_none();
+        let follows_command =
+            must_have_run && !self.args.no_inherit && !matches!(event.cpus, Cpus::Uncore(_));
+        let seen = self.usage.filter(|_| follows_command).and_then(|Usage { outcome, ran_set_id }| {
+            share_before_detaching(found.enabled, outcome.user + outcome.system, ran_set_id)
+        });
+        let scheduled =
+            if found.enabled.is_zero() { 1.0 } else { found.running.div_duration_f64(found.enabled) };
         let (status, note) = match &found.reading {
             Reading::Denied(cause) => (Status::Denied, Some(Note::refused(cause))),
             Reading::Unsupported(cause) => (Status::Unsupported, Some(Note::refused(cause))),
             Reading::NeverScheduled => (Status::NeverScheduled, Some(Note::never_scheduled())),
+            // The end of the `exec` is counted before the kernel lets go, and is no part of the program.
+            _ if seen.is_some() && found.enabled < Duration::from_micros(200) => {
+                (Status::Detached, Some(Note::detached()))
+            }
+            _ if seen.is_some() => (Status::Partial, Some(Note::detached())),
             _ if must_have_run && found.enabled.is_zero() => {
-                (Status::NeverStarted, Some(Note::never_started(self.args.delay > 0)))
+                (Status::NeverStarted, Some(Note::never_started()))
             }
             Reading::Count(_) => (Status::Exact, self.caveat(found, is_user_only)),
             Reading::Estimate { .. } => {
@@ -138,11 +166,7 @@ impl Period<'_> {
             unit: unit.to_owned(),
             spread: None,
             running: found.running,
-            coverage: if found.enabled.is_zero() {
-                1.0
-            } else {
-                found.running.div_duration_f64(found.enabled)
-            },
+            coverage: scheduled * seen.unwrap_or(1.0),
             wall: self.length,
             note,
         };
@@ -185,11 +209,14 @@ impl Period<'_> {
             (attr.kind, attr.config, line.status) == (EventType::SOFTWARE, CONTEXT_SWITCHES, Status::Denied);
         match line.event.family.to_lowercase().split([':', '/']).next()? {
             "duration_time" => Some(time(Some(self.length))),
-            "user_time" => Some(time(self.usage.map(|usage| usage.user))),
-            "system_time" => Some(time(self.usage.map(|usage| usage.system))),
+            "user_time" => Some(time(self.usage.map(|usage| usage.outcome.user))),
+            "system_time" => Some(time(self.usage.map(|usage| usage.outcome.system))),
             _ if is_denied_switches && self.args.measures_command() && !self.args.no_inherit => {
-                let line =
-                    known(self.usage?.context_switches as f64, "", line.note.clone().map(Note::from_usage));
+                let line = known(
+                    self.usage?.outcome.context_switches as f64,
+                    "",
+                    line.note.clone().map(Note::from_usage),
+                );
                 Some(Line { status: Status::Substituted, ..line })
             }
             _ => None,
@@ -251,6 +278,15 @@ pub(super) mod tests {
             wall: Duration::from_secs(1),
             note: None,
         }
+    }
+
+    #[test]
+    fn cpu_time_that_the_counters_missed_is_noticed() {
+        let share = |seen, used, ran_set_id| {
+            share_before_detaching(Duration::from_millis(seen), Duration::from_millis(used), ran_set_id)
+        };
+        assert_eq!([share(1, 4, true), share(250, 1000, false)], [Some(0.25); 2]);
+        assert_eq!([share(1, 4, false), share(900, 1000, false), share(0, 0, true)], [None; 3]);
     }
 
     #[test]

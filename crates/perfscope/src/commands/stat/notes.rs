@@ -43,14 +43,15 @@ impl Note {
         )
     }
 
-    pub(super) fn never_started(is_delayed: bool) -> Self {
-        match is_delayed {
-            true => Self::new("the command did not run after the delay", "shorten -D"),
-            false => Self::new(
-                "the kernel detaches counters from a set-id or unreadable program",
-                "run it with sudo",
-            ),
-        }
+    pub(super) fn never_started() -> Self {
+        Self::new("the command did not run while the counters were on", "shorten -D, or lengthen --timeout")
+    }
+
+    pub(super) fn detached() -> Self {
+        Self::new(
+            "missed some of the command's CPU time: the kernel detaches counters from set-id programs",
+            "run it as the user who owns that program, or count whole CPUs with -a",
+        )
     }
 
     pub(super) fn scaled() -> Self {

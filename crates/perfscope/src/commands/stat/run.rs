@@ -13,7 +13,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use super::Args;
-use super::line::{self, Line, Period};
+use super::line::{self, Line, Period, Usage};
 use super::plan::{Plan, Set};
 use super::print::Printer;
 use crate::options::target::TargetArgs;
@@ -149,6 +149,7 @@ impl<'a> Session<'a> {
 
         let ended = Instant::now();
         self.each(Counters::disable)?;
+        let ran_set_id = self.workload.as_ref().is_some_and(ran_set_id);
         let outcome = match (&mut self.workload, &wake) {
             (Some(workload), Wake::Ended) => Some(workload.wait()?),
             (Some(workload), _) => workload.terminate()?,
@@ -156,7 +157,10 @@ impl<'a> Session<'a> {
         };
         let was_stopped = !matches!(wake, Wake::Ended);
         let is_whole_life = !was_stopped && self.args.delay == 0 && self.args.interval_print.is_none();
-        let lines = self.take(ended - last_read, outcome.filter(|_| is_whole_life))?;
+        let lines = self.take(
+            ended - last_read,
+            outcome.filter(|_| is_whole_life).map(|outcome| Usage { outcome, ran_set_id }),
+        )?;
         let signal = if let Wake::Signal(signal) = wake { Some(signal) } else { signals.pending().next() };
         let to_close = self.counters.into_iter().map(|(_, counters)| counters).collect();
         Ok(Run { lines, elapsed: ended - began, outcome, was_stopped, signal, to_close })
@@ -166,7 +170,7 @@ impl<'a> Session<'a> {
         self.counters.iter().try_for_each(|(_, counters)| action(counters))
     }
 
-    fn take(&mut self, length: Duration, usage: Option<Outcome>) -> anyhow::Result<Vec<Line>> {
+    fn take(&mut self, length: Duration, usage: Option<Usage>) -> anyhow::Result<Vec<Line>> {
         let period = Period { args: self.args, length, usage, thread_names: &self.thread_names };
         let mut lines = Vec::new();
         for (set, counters) in &mut self.counters {
@@ -196,6 +200,13 @@ impl<'a> Session<'a> {
             }
         }
     }
+}
+
+/// An ordinary user's child can take on another identity in no other way. Ask before it is reaped.
+fn ran_set_id(workload: &Workload) -> bool {
+    let status = format!("/proc/{}/status", workload.pid());
+    let differs = |key| LINUX.field(&status, key) != LINUX.field("/proc/self/status", key);
+    !rustix::process::geteuid().is_root() && (differs("Uid") || differs("Gid"))
 }
 
 /// There is no point in running the command if a permission stands between the user and every count.
