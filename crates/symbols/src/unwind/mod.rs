@@ -58,12 +58,18 @@ pub struct Unwinder {
     /// By place, and by whether the thread was interrupted there rather than in a call.
     rules: FxHashMap<(Code, bool), Rule>,
     context: gimli::UnwindContext<usize>,
+    stack_pointers: Vec<u64>,
 }
 
 impl Unwinder {
     /// An unwinder for the 64-bit, little-endian code of `architecture`.
     pub fn new(architecture: Architecture) -> Self {
-        Self { abi: architecture.abi(), rules: FxHashMap::default(), context: gimli::UnwindContext::new() }
+        Self {
+            abi: architecture.abi(),
+            rules: FxHashMap::default(),
+            context: gimli::UnwindContext::new(),
+            stack_pointers: Vec::new(),
+        }
     }
 
     /// Appends to `frames` an address within the instruction that each frame is at, innermost first. For a
@@ -77,6 +83,7 @@ impl Unwinder {
         space: &mut impl AddressSpace,
         frames: &mut Vec<u64>,
     ) -> Ending {
+        self.stack_pointers.clear();
         let mut ending = Ending::default();
         ending.cut = match Frame::sampled(self.abi, register) {
             Some(frame) => {
@@ -86,6 +93,11 @@ impl Unwinder {
             None => Some(Cut::NoRegisters),
         };
         ending
+    }
+
+    /// The stack pointer in each frame of the last stack.
+    pub fn stack_pointers(&self) -> &[u64] {
+        &self.stack_pointers
     }
 
     fn walk(
@@ -100,6 +112,7 @@ impl Unwinder {
         let unmapped = if stack.bytes.is_empty() { Cut::NotCopied } else { Cut::Unmapped };
         let mut code = space.code_at(frame.address()).ok_or(unmapped)?;
         for _ in 1..MOST_FRAMES {
+            self.stack_pointers.push(frame.stack_pointer());
             let rule = self.rule(code, frame.interrupted, space);
             if let (Rule::Table(recipe), Some(last)) = (rule, frames.last_mut())
                 && recipe.is_signal_return

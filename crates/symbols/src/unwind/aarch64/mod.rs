@@ -1,6 +1,7 @@
 //! arm64, as its DWARF supplement numbers the registers.
 
 mod idioms;
+mod way_out;
 
 use super::abi::{Abi, Register};
 
@@ -23,5 +24,5 @@ pub(super) static ABI: Abi = Abi {
     record_ends_frame: false,
     address_bits: &[52, 48, 47, 42, 39, 36],
     certain_rule: idioms::certain_rule,
-    likely_rule: idioms::likely_rule,
+    likely_rule: way_out::rule,
 };

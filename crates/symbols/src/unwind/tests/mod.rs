@@ -130,6 +130,39 @@ fn code_without_a_table_is_crossed_by_its_frame_pointer_and_that_is_said() {
 }
 
 #[test]
+fn arm64_code_without_a_table_is_left_from_every_instruction_as_its_return_would() {
+    // Each instruction, with the words that are pushed before it runs.
+    let code = [
+        (0xb400_00c0, 0), // f: cbz x0, 1f
+        (0xa9be_7bfd, 0), // stp x29,x30,[sp,#-32]!
+        (0x9100_03fd, 4), // mov x29,sp
+        (0x97ff_fffd, 4), // bl f
+        (0xa8c2_7bfd, 4), // ldp x29,x30,[sp],#32
+        (0xd65f_03c0, 0), // ret
+        (0xd100_43ff, 0), // 1: sub sp,sp,#16
+        (0x3600_0060, 2), // 2: tbz w0,#0,3f
+        (0xd503_203f, 2), // yield
+        (0x17ff_fffe, 2), // b 2b
+        (0x9100_43ff, 2), // 3: add sp,sp,#16
+        (0xd65f_03c0, 0), // ret
+    ];
+    let mut machine = Machine::new(Aarch64, false);
+    machine.code(TWO, &instructions(&code.map(|(instruction, _)| instruction)));
+    machine.describe(1, &[0x0e, 16, 0x9e, 1]);
+    for (address, (_, pushed)) in (TWO..).step_by(4).zip(code) {
+        let has_record = pushed == 4;
+        machine.registers[30] = if has_record { 7 } else { ONE };
+        machine.stack =
+            [if has_record { vec![0, ONE, 7, 7] } else { vec![7; pushed] }, vec![0, ROOT]].concat();
+        assert_eq!(machine.callers(address), (vec![ONE, ROOT], WHOLE), "at {address:#x}");
+    }
+
+    // A call that never returns, and the next function.
+    machine.code(TWO, &instructions(&[0x97ff_fff4, 0xa9bf_7bfd, 0xa8c1_7bfd, 0xd65f_03c0]));
+    assert_eq!(machine.callers(TWO), (vec![], Cut::NoTable.into()));
+}
+
+#[test]
 fn the_two_sides_of_clone_are_told_apart() {
     let mut machine = Machine::new(X86_64, false);
     machine.code(ONE - 2, &[0x0f, 0x05, 0x48, 0x85, 0xc0, 0x7c, 0x18, 0x74, 0x01, 0xc3]);
