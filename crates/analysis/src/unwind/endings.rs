@@ -15,6 +15,7 @@ const BINARIES_SHOWN: usize = 3;
 pub(super) struct Endings {
     stacks: u64,
     guessed: u64,
+    pub(super) joined: u64,
     /// By reason, then by the binary that the last frame is in.
     cuts: BTreeMap<Cut, BTreeMap<BinaryIndex, u64>>,
     /// The largest copy that was too small.
@@ -50,7 +51,15 @@ impl Endings {
                 "Give assembly CFI directives. JIT code never has tables: keep its frame pointers on.",
             )
         });
-        cuts.chain(guessed).collect()
+        let joined = (self.joined > 0).then(|| {
+            self.finding(
+                "joined_stacks",
+                self.joined,
+                "were deeper than the copy; their outermost frames are a guess, from an earlier stack that passed through the same frames",
+                "For certainty, build with frame pointers and record with -g.",
+            )
+        });
+        cuts.chain(joined).chain(guessed).collect()
     }
 
     fn finding(&self, kind: &'static str, stacks: u64, what: &str, remedy: &str) -> Finding {

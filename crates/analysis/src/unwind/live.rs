@@ -7,7 +7,7 @@ use perfscope_format::{
 };
 use perfscope_symbols::unwind::Cut;
 
-use super::{Scene, Unwinding, Walker};
+use super::{Joiner, Scene, Unwinding, Walker};
 use crate::names::{NameOptions, Names};
 use crate::timeline::{SideBand, Timeline};
 
@@ -54,7 +54,7 @@ impl LiveUnwinder {
             side_band: SideBand::default(),
             names: Names::new(metadata, NameOptions { offline: true, ..NameOptions::default() })?,
             unwinding: Unwinding::new(metadata),
-            walker: Walker::default(),
+            walker: Walker { joiner: Some(Joiner::default()), ..Walker::default() },
             chain: Vec::new(),
             rewritten: Vec::new(),
         })
@@ -82,6 +82,9 @@ impl LiveUnwinder {
             if self.unwind(&raw).is_none() {
                 self.rewritten.extend_from_slice(raw.bytes());
             }
+        }
+        for exit in Records::new(records, endian).filter(|raw| raw.kind == RecordType::EXIT) {
+            self.walker.joiner.iter_mut().for_each(|joiner| joiner.forget(self.input.sample_id(&exit).tid));
         }
         records.clear();
         records.extend_from_slice(&self.rewritten);

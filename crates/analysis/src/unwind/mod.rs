@@ -3,6 +3,7 @@
 
 mod endings;
 mod frame_pointers;
+mod joiner;
 mod live;
 mod sleepers;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use crate::names::{BinaryKind, Names};
 use crate::timeline::{BinaryIndex, Mapping, Space, Task, Timeline};
 use crate::trust::Finding;
 use endings::Endings;
+use joiner::Joiner;
 
 const ABI_64: u64 = 2;
 /// What a sample that is made up from procfs holds for a register that procfs does not show.
@@ -43,6 +45,8 @@ pub(crate) struct Unwinding {
 #[derive(Default)]
 pub(crate) struct Walker {
     unwinder: Option<Unwinder>,
+    /// Only for a walker that sees all of a recording, or results would depend on how the work is divided.
+    joiner: Option<Joiner>,
     /// The last stack: an address within each frame's instruction, innermost first.
     pub(crate) frames: Vec<u64>,
 }
@@ -68,7 +72,7 @@ impl Unwinding {
 
     /// Leaves the user frames of `sample` in `walker`, and counts how they ended.
     pub(crate) fn unwind(&self, walker: &mut Walker, scene: Scene<'_>, sample: &Sample<'_>) -> Ending {
-        let Walker { unwinder, frames } = walker;
+        let Walker { unwinder, joiner, frames } = walker;
         frames.clear();
         let registers = &sample.regs_user;
         // Kernel threads, and processes at their very end, have no user side.
@@ -94,7 +98,20 @@ impl Unwinding {
         if ending.cut == Some(Cut::TooDeep) && sample.stack_user.len() < asked.min(LEAST_FULL_COPY) {
             ending.cut = Some(Cut::NotCopied);
         }
-        lock(&self.endings).count(ending, last.map_or(BinaryIndex::UNKNOWN, |last| last.binary), asked);
+        let mut endings = lock(&self.endings);
+        if let Some((joiner, unwinder)) = joiner.as_mut().zip(unwinder.as_ref()) {
+            match ending.cut {
+                None => joiner.remember(sample.tid, unwinder.stack_pointers(), frames),
+                Some(Cut::TooDeep)
+                    if joiner.join(sample.tid, unwinder.stack_pointers(), frames).is_some() =>
+                {
+                    ending.cut = None;
+                    endings.joined += 1;
+                }
+                Some(_) => {}
+            }
+        }
+        endings.count(ending, last.map_or(BinaryIndex::UNKNOWN, |last| last.binary), asked);
         ending
     }
 

@@ -133,6 +133,20 @@ fn a_cut_stack_says_why_and_what_to_do() {
 }
 
 #[test]
+fn stacks_deeper_than_any_copy_are_joined_to_earlier_ones_and_that_is_said() {
+    let profile = Program::build(&[]).record("--call-graph auto", "60 stairs");
+    assert!(
+        share(&profile, "joined_stacks") > 0.3 && share(&profile, "cut_stack") < 0.1,
+        "{}",
+        profile.trust
+    );
+    let deepest =
+        profile.entries.iter().map(|entry| own_frames(&profile, entry)).max_by_key(Vec::len).unwrap();
+    let stairs: Vec<_> = deepest.into_iter().filter(|name| !name.contains('_')).collect();
+    assert_eq!(stairs, ["main", "stairs", "second", "third", "fourth", "spin"]);
+}
+
+#[test]
 fn code_without_tables_is_crossed_by_its_frame_pointers() {
     let no_tables = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"];
     let profile = Program::build(&[&no_tables[..], &["-fno-omit-frame-pointer"]].concat())

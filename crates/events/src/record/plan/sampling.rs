@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 use perfscope_format::{Attr, AttrFlags, BranchSampleType as Branch, EventType, SampleType as Field};
+use rustix::process::{Resource, getrlimit};
 
 use super::{Planned, parse_branch_filter, parse_registers};
 use crate::record::{CallGraph, Rate, Settings};
@@ -119,6 +120,11 @@ fn set_call_graph(attr: &mut Attr, call_graph: CallGraph) -> Result<()> {
             attr.sample_regs_user |= parse_registers("all")?;
             if let CallGraph::Dwarf { .. } = call_graph {
                 attr.flags |= AttrFlags::EXCLUDE_CALLCHAIN_USER;
+            } else {
+                // Left alone, the kernel wakes the reader only once half of a ring is full. One that a low
+                // limit on locked memory has shrunk holds just a few of these samples.
+                let is_cramped = getrlimit(Resource::Memlock).current.is_some_and(|limit| limit < 4 << 20);
+                attr.wakeup = if is_cramped { 1 } else { 8 };
             }
         }
         CallGraph::Lbr if attr.branch_sample_type.is_empty() => {

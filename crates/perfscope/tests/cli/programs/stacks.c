@@ -37,6 +37,14 @@ FRAME void deep(void) { descend(64); KEEP(0); }
 
 FRAME void bottomless(void) { descend(200); KEEP(0); }
 
+// Sinks beyond the largest copy by steps, each a call from a place of its own.
+#define STEP(name, next) FRAME void name(void) { char padding[24000] = {0}; KEEP(padding); spin(); next(); KEEP(padding); }
+#define STAIR(name, next) STEP(name##_3, next) \
+    FRAME void name##_2(void) { name##_3(); KEEP(0); } \
+    FRAME void name##_1(void) { name##_2(); KEEP(0); } \
+    FRAME void name(void) { name##_1(); KEEP(0); }
+STAIR(fourth, spin) STAIR(third, fourth) STAIR(second, third) STAIR(stairs, second)
+
 FRAME void handler(int number) { spin(); KEEP(number); }
 
 FRAME void signalled(void) {
@@ -101,7 +109,7 @@ int main(int count, char **words) {
     milliseconds = atol(words[1]);
     for (int i = 2; i < count; i++) {
         SCENE(deep); SCENE(bottomless); SCENE(signalled); SCENE(vdso); SCENE(stubs);
-        SCENE(callback); SCENE(realigned); SCENE(threads); SCENE(waiting);
+        SCENE(callback); SCENE(realigned); SCENE(threads); SCENE(waiting); SCENE(stairs);
     }
     return 0;
 }
