@@ -13,7 +13,18 @@ use crate::profile::{StackId, Stacks};
 #[derive(Clone, Debug)]
 pub(crate) struct Interner<T> {
     values: Vec<T>,
-    table: HashTable<u32>,
+    /// With a part of each hash, so that growing the table does not read every value again.
+    table: HashTable<(u32, u32)>,
+}
+
+#[inline]
+fn short_hash(value: &(impl Hash + ?Sized)) -> u32 {
+    FxBuildHasher.hash_one(value) as u32
+}
+
+#[inline]
+fn widen(short: u32) -> u64 {
+    FxBuildHasher.hash_one(short)
 }
 
 impl<T> Default for Interner<T> {
@@ -25,13 +36,12 @@ impl<T> Default for Interner<T> {
 impl<T: Hash + Eq> Interner<T> {
     #[inline]
     pub(crate) fn intern(&mut self, value: T) -> u32 {
-        let hash = FxBuildHasher.hash_one(&value);
-        if let Some(&known) = self.table.find(hash, |&known| self.values[known as usize] == value) {
+        let short = short_hash(&value);
+        if let Some(known) = self.find(short, &value) {
             return known;
         }
-        let new = self.values.len() as u32;
-        self.values.push(value);
-        self.table.insert_unique(hash, new, |&known| FxBuildHasher.hash_one(&self.values[known as usize]));
+        let new = self.add_once(value);
+        self.table.insert_unique(widen(short), (short, new), |&(hash, _)| widen(hash));
         new
     }
 
@@ -40,8 +50,23 @@ impl<T: Hash + Eq> Interner<T> {
     where
         T: Borrow<Q>,
     {
-        let known = self.table.find(FxBuildHasher.hash_one(value), |&known| self[known].borrow() == value);
-        known.copied().unwrap_or_else(|| self.intern(value.to_owned()))
+        self.find(short_hash(value), value).unwrap_or_else(|| self.intern(value.to_owned()))
+    }
+
+    #[inline]
+    fn find<Q: Eq + ?Sized>(&self, short: u32, value: &Q) -> Option<u32>
+    where
+        T: Borrow<Q>,
+    {
+        let is_same = |&(hash, known): &(u32, u32)| hash == short && self[known].borrow() == value;
+        self.table.find(widen(short), is_same).map(|&(_, known)| known)
+    }
+
+    /// Numbers a value that is known to be new, and that will never be asked for again.
+    #[inline]
+    pub(crate) fn add_once(&mut self, value: T) -> u32 {
+        self.values.push(value);
+        self.values.len() as u32 - 1
     }
 
     pub(crate) fn values(&self) -> &[T] {
@@ -65,7 +90,6 @@ impl<T> Index<u32> for Interner<T> {
 /// The same for stacks, without an allocation for each.
 pub(crate) struct StackInterner<T> {
     stacks: Stacks<T>,
-    /// With a part of each hash, so that growing the table does not read every stack again.
     table: HashTable<(u32, StackId)>,
 }
 
@@ -78,8 +102,7 @@ impl<T> Default for StackInterner<T> {
 impl<T: Hash + Eq + Copy> StackInterner<T> {
     #[inline]
     pub(crate) fn intern(&mut self, frames: &[T]) -> StackId {
-        let short = FxBuildHasher.hash_one(frames) as u32;
-        let widen = |short: u32| FxBuildHasher.hash_one(short);
+        let short = short_hash(frames);
         if let Some(&(_, known)) =
             self.table.find(widen(short), |&(hash, known)| hash == short && self.stacks.get(known) == frames)
         {

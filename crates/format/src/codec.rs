@@ -95,8 +95,16 @@ impl Codec {
     /// Decodes a SAMPLE record.
     #[inline]
     pub fn sample<'a>(&self, raw: &RawRecord<'a>) -> Result<Sample<'a>, RecordError> {
+        let mut sample = Sample::default();
+        self.sample_into(raw, &mut sample).map(|()| sample)
+    }
+
+    /// The same without making a new sample, for hot loops. `sample` is the default one, or as this left it.
+    #[inline(always)]
+    pub fn sample_into<'a>(&self, raw: &RawRecord<'a>, sample: &mut Sample<'a>) -> Result<(), RecordError> {
         let (event, layout) = self.layout_of_sample(raw)?;
-        Sample::read(event, raw.cpu_mode(), &layout.attr, &mut Cursor::new(raw.body(), self.endian))
+        sample
+            .read(event, raw.cpu_mode(), &layout.attr, &mut Cursor::new(raw.body(), self.endian))
             .ok_or(RecordError::TooShort)
     }
 

@@ -4,7 +4,12 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 /// Spells what a screen would obey or hide as `\x1b` or `\u202e`.
+#[inline]
 pub fn printable(name: &str) -> Cow<'_, str> {
+    // With no early exit the compiler checks many bytes at once.
+    if name.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~') & (byte != b'\\')) {
+        return name.into();
+    }
     escape(name, |_, c| is_unprintable(c))
 }
 

@@ -28,7 +28,7 @@ pub(super) struct Circumstances {
     pub(super) cpu: i32,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub(super) circumstances: u32,
     pub(super) leaf: LocationId,
@@ -54,13 +54,47 @@ impl Weight {
     }
 }
 
+/// The weight of each key. Most stacks and leaves have only one key, which is found without hashing.
+#[derive(Default)]
+pub(super) struct Counts {
+    by_leaf: Vec<(Key, Weight)>,
+    by_stack: Vec<(Key, Weight)>,
+    others: FxHashMap<Key, Weight>,
+}
+
+impl Counts {
+    #[inline]
+    fn add(&mut self, key: Key, weight: Weight) {
+        let (slots, index) = match key.stack {
+            Key::LEAF_ONLY => (&mut self.by_leaf, key.leaf.0 as usize),
+            stack => (&mut self.by_stack, stack.index()),
+        };
+        if index >= slots.len() {
+            slots.resize(index + 1, Default::default());
+        }
+        match &mut slots[index] {
+            (first, total) if *first == key => total.add(weight),
+            unused if unused.1.samples == 0 => *unused = (key, weight),
+            _ => self.others.entry(key).or_default().add(weight),
+        }
+    }
+
+    pub(super) fn into_iter(self) -> impl Iterator<Item = (Key, Weight)> {
+        self.by_leaf
+            .into_iter()
+            .chain(self.by_stack)
+            .filter(|(_, weight)| weight.samples > 0)
+            .chain(self.others)
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Counter {
     pub(crate) resolver: Resolver,
     pub(super) threads: Interner<ThreadKey>,
     pub(super) circumstances: Interner<Circumstances>,
     pub(super) stacks: StackInterner<LocationId>,
-    pub(super) counts: FxHashMap<Key, Weight>,
+    pub(super) counts: Counts,
     /// With exact times no two samples share a key, so they need no table.
     pub(super) singles: Vec<(u64, Key, Weight)>,
     /// Each event's samples that the filter's threads left out.
@@ -120,7 +154,7 @@ impl Counter {
         let key = Key { circumstances, leaf, stack };
         match detail.time {
             TimeDetail::Exact => self.singles.push((sample.time, key, weight)),
-            _ => self.counts.entry(key).or_default().add(weight),
+            _ => self.counts.add(key, weight),
         }
     }
 
@@ -140,7 +174,7 @@ impl Counter {
         let cpu = if detail.cpus { sample.cpu } else { -1 };
         let circumstances = self.circumstances.intern(Circumstances { time: 0, event, thread, cpu });
         let key = Key { circumstances, leaf: self.resolver.number(at), stack: Key::LEAF_ONLY };
-        self.counts.entry(key).or_default().add(weight);
+        self.counts.add(key, weight);
     }
 
     /// Turns to a sample's thread, and gives its number unless the filter leaves it out.

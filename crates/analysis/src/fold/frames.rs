@@ -1,5 +1,6 @@
 //! Naming: from distinct locations to a profile's binaries, functions and frames.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -22,6 +23,7 @@ pub(super) struct Named {
     pub(super) frames: Stacks,
     /// Its frame as a sampled address.
     pub(super) leaves: Vec<FrameId>,
+    pub(super) has_name: Vec<bool>,
 }
 
 /// What a binary says of a location.
@@ -65,24 +67,42 @@ pub(super) fn name(
         .map(|run| (run[0].binary, BinaryId(binaries.intern(context.describe(run[0].binary)))))
         .collect();
     let (mut functions, mut frames) = (Interner::default(), Interner::default());
-    let mut named = Named { frames: Stacks::default(), leaves: Vec::with_capacity(locations.len()) };
+    let mut named = Named {
+        frames: Stacks::default(),
+        leaves: Vec::with_capacity(locations.len()),
+        has_name: facts.iter().map(|facts| facts.symbol.is_some()).collect(),
+    };
     let mut own_frames = Vec::new();
+    let mut files_of_binary = vec![0; binaries.values().len()];
+    binary_ids.values().for_each(|binary| files_of_binary[binary.index()] += 1);
+    // In one file the locations of a function lie together, and so do those of a frame.
+    let (mut last_function, mut last_frame) = (None, None);
     for (location, facts) in locations.iter().zip(&facts) {
         let binary = binary_ids[&location.binary];
+        // So an address without a name, of which there can be millions, need not be looked up.
+        let is_alone = facts.symbol.is_none()
+            && facts.source.is_empty()
+            && detail.unnamed
+            && files_of_binary[binary.index()] == 1;
         let mut frame = |function: FunctionKey<'_>, function_id: u32, source: Option<&SourceFrame>| {
             let source = source.filter(|_| detail.lines);
-            FrameId(frames.intern(Frame {
-                function: FunctionId(function_id),
-                offset: if detail.addresses { location.offset } else { function.offset },
-                file: source.and_then(|source| source.file.clone()),
-                line: source.map_or(0, |source| source.line),
-            }))
+            FrameId(number(
+                &mut frames,
+                &mut last_frame,
+                is_alone,
+                Frame {
+                    function: FunctionId(function_id),
+                    offset: if detail.addresses { location.offset } else { function.offset },
+                    file: source.and_then(|source| source.file.clone()),
+                    line: source.map_or(0, |source| source.line),
+                },
+            ))
         };
         let unnamed = (None, if detail.unnamed { location.offset } else { 0 }, 0);
         let (name, offset, size) =
             facts.symbol.map_or(unnamed, |(name, start, size)| (Some(name), start, size));
         let outer = FunctionKey { binary, name, offset, size, inlined: false };
-        let outer_id = functions.intern(outer);
+        let outer_id = number(&mut functions, &mut last_function, is_alone, outer);
         let leaf = frame(outer, outer_id, facts.source.first());
         own_frames.clear();
         match facts.source.split_last().filter(|(_, inlined)| detail.inlines && !inlined.is_empty()) {
@@ -123,6 +143,13 @@ pub(super) fn name(
         })
         .collect();
     named
+}
+
+/// A value's number, which is likely to be `last`. One that `is_alone` is either that or new.
+#[inline]
+fn number<T: Hash + Eq>(table: &mut Interner<T>, last: &mut Option<u32>, is_alone: bool, value: T) -> u32 {
+    let known = last.filter(|&last| table[last] == value);
+    *last.insert(known.unwrap_or_else(|| if is_alone { table.add_once(value) } else { table.intern(value) }))
 }
 
 fn look_up<'a>(names: &'a BinaryNames, location: Location, detail: &Detail) -> Facts<'a> {

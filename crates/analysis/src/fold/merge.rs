@@ -1,12 +1,14 @@
 //! From the workers' counts to one profile, in an order that does not depend on who counted what.
 
+use std::cmp::Ordering;
+
 use rayon::prelude::*;
 
 use super::count::{Counter, Key, Weight};
 use super::frames::{self, Named};
 use super::{Detail, describe};
-use crate::interner::StackInterner;
-use crate::profile::{Entry, EventId, Function, Profile, StackId, Stacks, Thread, ThreadId};
+
+use crate::profile::{Entry, EventId, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
 use crate::resolve::{Location, full_call_records};
 use crate::trust::{Trust, Unresolved, why_empty};
@@ -24,14 +26,14 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     for (&event, weight) in counters.iter().flat_map(|counter| &counter.left_out) {
         profile.events[event as usize].count(weight.samples, weight.period, false);
     }
-    let locations =
-        distinct(counters.iter().flat_map(|counter| counter.resolver.locations()).copied().collect());
+    let (locations, places) = merge_locations(&counters);
     let named = frames::name(context, detail, &locations, &mut profile);
     profile.threads = distinct(counters.iter().flat_map(|counter| threads(context, counter)).collect());
 
     let mut parts: Vec<Part> = counters
         .into_par_iter()
-        .map(|counter| translate(context, counter, &locations, &named, &profile))
+        .zip(places)
+        .map(|(counter, places)| translate(context, counter, &places, &locations, &named, &profile))
         .collect();
     profile.stacks = merge_stacks(&mut parts);
     let mut unresolved = Unresolved::default();
@@ -59,6 +61,29 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     profile
 }
 
+/// The distinct locations in order, and for each worker the position there of each of its own.
+fn merge_locations(counters: &[Counter]) -> (Vec<Location>, Vec<Vec<StackId>>) {
+    let mut all = Vec::with_capacity(counters.iter().map(|counter| counter.resolver.locations().len()).sum());
+    for (worker, counter) in (0u32..).zip(counters) {
+        all.extend(
+            counter.resolver.locations().iter().zip(0u32..).map(|(&location, id)| (location, worker, id)),
+        );
+    }
+    all.par_sort_unstable_by_key(|(at, ..)| {
+        u128::from(at.binary.0) << 65 | u128::from(at.offset) << 1 | u128::from(at.is_return)
+    });
+    let mut places: Vec<_> =
+        counters.iter().map(|counter| vec![StackId::default(); counter.resolver.locations().len()]).collect();
+    let mut locations = Vec::new();
+    for same in all.chunk_by(|a, b| a.0 == b.0) {
+        same.iter().for_each(|&(_, worker, id)| {
+            places[worker as usize][id as usize] = StackId(locations.len() as u32)
+        });
+        locations.push(same[0].0);
+    }
+    (locations, places)
+}
+
 pub(super) fn distinct<T: Ord + Send>(mut values: Vec<T>) -> Vec<T> {
     values.par_sort_unstable();
     values.dedup();
@@ -84,38 +109,26 @@ pub(super) fn threads(context: &Context, counter: &Counter) -> impl Iterator<Ite
 fn translate(
     context: &Context,
     counter: Counter,
+    places: &[StackId],
     locations: &[Location],
     named: &Named,
     profile: &Profile,
 ) -> Part {
     let threads: Vec<ThreadId> =
         threads(context, &counter).map(|thread| ThreadId(position(&profile.threads, &thread))).collect();
-    let places: Vec<StackId> =
-        counter.resolver.locations().iter().map(|location| StackId(position(locations, location))).collect();
-
-    let (mut stacks, mut frames) = (StackInterner::default(), Vec::new());
-    let stack_ids: Vec<StackId> = (counter.stacks.into_stacks().iter())
-        .map(|stack| {
-            frames.clear();
-            stack
-                .iter()
-                .for_each(|location| frames.extend_from_slice(named.frames.get(places[location.0 as usize])));
-            stacks.intern(&frames)
-        })
-        .collect();
+    let mut stacks = Stacks::default();
+    for stack in counter.stacks.into_stacks().iter() {
+        stacks.push(stack.iter().flat_map(|location| named.frames.get(places[location.0 as usize])).copied());
+    }
 
     let mut unresolved = Unresolved::default();
     let counts = counter.counts.into_iter().map(|(key, weight)| (0, key, weight));
-    let mut entries: Vec<Entry> = (counts.chain(counter.singles))
+    let entries: Vec<Entry> = (counts.chain(counter.singles))
         .map(|(exact_time, key, Weight { samples, period })| {
             let (circumstances, place) =
                 (counter.circumstances[key.circumstances], places[key.leaf.0 as usize]);
             let leaf = named.leaves[place.index()];
-            unresolved.count(
-                locations[place.index()].binary,
-                profile[profile[leaf].function].name.is_some(),
-                samples,
-            );
+            unresolved.count(locations[place.index()].binary, named.has_name[place.index()], samples);
             Entry {
                 time: exact_time | circumstances.time,
                 event: EventId(circumstances.event),
@@ -123,43 +136,56 @@ fn translate(
                 cpu: circumstances.cpu,
                 leaf,
                 stack: if key.stack == Key::LEAF_ONLY {
-                    stacks.intern(named.frames.get(place))
+                    stacks.push(named.frames.get(place).iter().copied())
                 } else {
-                    stack_ids[key.stack.index()]
+                    key.stack
                 },
                 samples,
                 period,
             }
         })
         .collect();
-    entries.shrink_to_fit();
-    Part { stacks: stacks.into_stacks(), entries, unresolved }
+    Part { stacks, entries, unresolved }
 }
 
 /// Puts the parts' stacks in one sorted table, and points their entries into it.
 fn merge_stacks(parts: &mut [Part]) -> Stacks {
     let tables: Vec<Stacks> = parts.iter_mut().map(|part| std::mem::take(&mut part.stacks)).collect();
-    let mut all: Vec<(&[_], u32, u32)> = (0..)
-        .zip(&tables)
-        .flat_map(|(part, table)| (0..).zip(table.iter()).map(move |(id, stack)| (stack, part, id)))
-        .collect();
-    all.par_sort_unstable_by_key(|&(stack, ..)| stack);
+    // Most comparisons are settled by the first frames, without reaching for the stacks.
+    let prefix = |stack: &[FrameId]| {
+        [0, 1, 2, 3]
+            .map(|at| stack.get(at).map_or(0, |frame| frame.0 + 1))
+            .into_iter()
+            .fold(0, |sum, frame| sum << 32 | u128::from(frame))
+    };
+    let mut all: Vec<(u128, u32, StackId)> = Vec::with_capacity(tables.iter().map(Stacks::len).sum());
+    for (part, table) in (0..).zip(&tables) {
+        all.extend(table.iter().zip(0..).map(|(stack, id)| (prefix(stack), part, StackId(id))));
+    }
+    let frames = |&(_, part, id): &(u128, u32, StackId)| tables[part as usize].get(id);
+    let order = |a: &(u128, u32, StackId), b: &(u128, u32, StackId)| {
+        a.0.cmp(&b.0).then_with(|| if a.0 as u32 == 0 { Ordering::Equal } else { frames(a).cmp(frames(b)) })
+    };
+    all.par_sort_unstable_by(order);
 
     let mut merged = Stacks::default();
     let mut new_ids: Vec<Vec<StackId>> =
         tables.iter().map(|table| vec![StackId::default(); table.len()]).collect();
-    for same in all.chunk_by(|a, b| a.0 == b.0) {
-        let new = merged.push(same[0].0.iter().copied());
-        same.iter().for_each(|&(_, part, id)| new_ids[part as usize][id as usize] = new);
+    for same in all.chunk_by(|a, b| order(a, b).is_eq()) {
+        let new = merged.push(frames(&same[0]).iter().copied());
+        same.iter().for_each(|&(_, part, id)| new_ids[part as usize][id.index()] = new);
     }
-    for (part, new_ids) in parts.iter_mut().zip(new_ids) {
+    parts.par_iter_mut().zip(new_ids).for_each(|(part, new_ids)| {
         part.entries.iter_mut().for_each(|entry| entry.stack = new_ids[entry.stack.index()]);
-    }
+    });
     merged
 }
 
 fn merge_entries(entries: &mut Vec<Entry>) {
-    entries.par_sort_unstable();
+    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
+    entries.par_sort_unstable_by_key(|entry| {
+        (entry.time, pair(entry.event.0, entry.thread.0), entry.cpu, pair(entry.leaf.0, entry.stack.0))
+    });
     entries.dedup_by(|next, kept| {
         let same = Entry { samples: kept.samples, period: kept.period, ..*next } == *kept;
         if same {
@@ -174,9 +200,10 @@ fn merge_entries(entries: &mut Vec<Entry>) {
 fn filter_by_code(context: &Context, profile: &mut Profile) {
     let keeps =
         |function: &Function| context.filter.keeps_code(&profile[function.binary], function.name.as_deref());
-    let kept: Vec<bool> = profile.functions.iter().map(keeps).collect();
+    let kept: Option<Vec<bool>> =
+        context.filter.looks_at_code().then(|| profile.functions.iter().map(keeps).collect());
     profile.entries.retain(|entry| {
-        let keep = kept[profile.frames[entry.leaf.index()].function.index()];
+        let keep = kept.as_ref().is_none_or(|kept| kept[profile.frames[entry.leaf.index()].function.index()]);
         profile.events[entry.event.index()].count(entry.samples, entry.period, keep);
         keep
     });

@@ -70,42 +70,43 @@ impl Chunk {
         bytes: &'a [u8],
         mut visit: impl FnMut(u64, usize, Item<'a, '_>),
     ) {
-        let (codec, mut end) = (&context.codec, 0);
+        let (codec, mut end, mut sample) = (&context.codec, 0, Sample::default());
         for raw in Records::new(bytes, codec.endian()) {
             let offset = end;
             end += raw.bytes().len();
             let moment = |time| if context.timed { time } else { self.position + offset as u64 };
             if raw.kind != RecordType::SAMPLE {
                 visit(moment(codec.sample_id(&raw).time), offset, Item::Other(&raw));
-                continue;
-            }
-            let mut decoded = codec.sample(&raw);
-            let Ok(sample) = &mut decoded else {
+            } else if codec.sample_into(&raw, &mut sample).is_err() {
                 context.progress.count_unreadable();
+            } else if !sample.read.words().is_empty() {
+                let moment = moment(sample.time);
+                self.visit_counters(context, sample.clone(), &mut |sample| {
+                    visit(moment, offset, Item::Sample(sample))
+                });
+            } else if context.filter.covers(&sample) {
+                visit(moment(sample.time), offset, Item::Sample(&sample));
+            }
+        }
+    }
+
+    fn visit_counters<'a>(
+        &mut self,
+        context: &Context,
+        mut sample: Sample<'a>,
+        visit: &mut dyn FnMut(&Sample<'a>),
+    ) {
+        let own_event = sample.event;
+        for count in sample.read.iter() {
+            let key = counter_key(&context.metadata.events[own_event].attr, &sample, &count);
+            let before = self.counters.insert(key, count.value).unwrap_or(0);
+            let Some(event) = count.id.map_or(Some(own_event), |id| context.codec.event_of_id(id)) else {
                 continue;
             };
-            let (moment, covered) = (moment(sample.time), context.filter.covers(sample));
-            let (own_event, mut counts) = (sample.event, sample.read.iter());
-            let mut count = counts.next();
-            // One call of `visit` for both kinds of sample lets it be inlined.
-            loop {
-                let mut counts_for_something = true;
-                if let Some(count) = count {
-                    let key = counter_key(&context.metadata.events[own_event].attr, sample, &count);
-                    let before = self.counters.insert(key, count.value).unwrap_or(0);
-                    let event = count.id.map_or(Some(own_event), |id| codec.event_of_id(id));
-                    // A counter only falls when its thread's id is used again.
-                    (sample.event, sample.period) =
-                        (event.unwrap_or(0), count.value.checked_sub(before).unwrap_or(count.value));
-                    counts_for_something = event.is_some() && sample.period > 0;
-                }
-                if covered && counts_for_something {
-                    visit(moment, offset, Item::Sample(sample));
-                }
-                count = counts.next();
-                if count.is_none() {
-                    break;
-                }
+            // A counter only falls when its thread's id is used again.
+            (sample.event, sample.period) = (event, count.value.checked_sub(before).unwrap_or(count.value));
+            if sample.period > 0 && context.filter.covers(&sample) {
+                visit(&sample);
             }
         }
     }

@@ -70,6 +70,12 @@ impl Scope {
         Self(self.0 | Self::RETURN)
     }
 
+    #[inline(never)]
+    fn number(self, timeline: &Timeline, address: u64, locations: &mut Interner<Location>) -> u32 {
+        locations.intern(self.locate(timeline, address))
+    }
+
+    #[inline]
     fn locate(self, timeline: &Timeline, address: u64) -> Location {
         let space = Space(self.0 >> 3);
         let (mapping, unknown) = match self.0 & Self::KERNEL {
@@ -82,10 +88,13 @@ impl Scope {
     }
 }
 
-const CACHE_BITS: u32 = 14;
+const CACHE_BITS: u32 = 15;
+const RECENT_TASKS: usize = 64;
 
 pub(crate) struct Resolver {
     task: Task,
+    /// By thread id. In order of time the CPUs take turns, and so do their threads.
+    recent: Vec<Task>,
     /// The address, scope and location last seen at each hash.
     cache: Vec<(u64, u32, u32)>,
     locations: Interner<Location>,
@@ -96,6 +105,7 @@ impl Default for Resolver {
     fn default() -> Self {
         Self {
             task: Task::default(),
+            recent: vec![Task::default(); RECENT_TASKS],
             cache: vec![(0, 0, 0); 1 << CACHE_BITS],
             locations: Interner::default(),
             walker: Walker::default(),
@@ -107,16 +117,22 @@ impl Resolver {
     /// Call this when the timeline has grown.
     pub(crate) fn forget_task(&mut self) {
         self.task = Task::default();
+        self.recent.fill(Task::default());
     }
 
     /// Turns to a thread at a moment, and says whether that is another than before.
     #[inline]
     pub(crate) fn enter(&mut self, timeline: &Timeline, pid: i32, tid: i32, moment: u64) -> bool {
-        let same = (self.task.pid, self.task.tid) == (pid, tid) && self.task.valid.contains(&moment);
-        if !same {
-            self.task = timeline.task(pid, tid, moment);
+        let fits = |task: &Task| (task.pid, task.tid) == (pid, tid) && task.valid.contains(&moment);
+        if fits(&self.task) {
+            return false;
         }
-        !same
+        let recent = &mut self.recent[tid as usize % RECENT_TASKS];
+        if !fits(recent) {
+            *recent = timeline.task(pid, tid, moment);
+        }
+        self.task = recent.clone();
+        true
     }
 
     /// The thread that was entered last.
@@ -146,13 +162,13 @@ impl Resolver {
         )
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn resolve(&mut self, timeline: &Timeline, scope: Scope, address: u64) -> Resolved {
         let hash =
             (address ^ u64::from(scope.0) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
         let slot = &mut self.cache[hash as usize];
         if (slot.0, slot.1) != (address, scope.0) {
-            *slot = (address, scope.0, self.locations.intern(scope.locate(timeline, address)));
+            *slot = (address, scope.0, scope.number(timeline, address, &mut self.locations));
         }
         Resolved { address, location: LocationId(slot.2) }
     }

@@ -44,6 +44,7 @@ impl<P: Printer> Stream<P> {
                             context,
                             entry,
                             &slot.bytes[(entry.position - slot.position) as usize..],
+                            &mut Default::default(),
                         );
                     }
                     worker.printer.made(context, &list, made, &mut worker.text);

@@ -158,9 +158,15 @@ impl<P: Printer> Stream<P> {
             let turn = turns.book(number);
             worker.text.clear();
             worker.printer.begin(context)?;
+            let mut sample = Sample::default();
             for entry in slice {
                 let slot = &self.slots[entry.slot as usize];
-                worker.print(context, entry, &slot.bytes[(entry.position - slot.position) as usize..]);
+                worker.print(
+                    context,
+                    entry,
+                    &slot.bytes[(entry.position - slot.position) as usize..],
+                    &mut sample,
+                );
             }
             turn.write(&worker.text).map_err(Error::Write)
         })?;
@@ -172,14 +178,16 @@ impl<P: Printer> Stream<P> {
 
 impl<P: Printer> Worker<P> {
     #[inline]
-    fn print(&mut self, context: &Context, entry: &Entry, bytes: &[u8]) {
+    fn print<'a>(&mut self, context: &Context, entry: &Entry, bytes: &'a [u8], sample: &mut Sample<'a>) {
         let Some(raw) = RawRecord::parse(bytes, context.codec.endian()) else { return };
         if raw.kind != RecordType::SAMPLE {
             return self.printer.record(context, entry.moment, &raw, &mut self.text);
         }
-        if let Ok(sample) = &mut context.codec.sample(&raw) {
-            (sample.event, sample.period) = (entry.event as usize, entry.period);
+        if context.codec.sample_into(&raw, sample).is_ok() {
+            let own_event = std::mem::replace(&mut sample.event, entry.event as usize);
+            sample.period = entry.period;
             self.printer.sample(context, entry.moment, sample, raw.misc, &mut self.text);
+            sample.event = own_event;
         }
     }
 }

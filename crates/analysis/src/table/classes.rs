@@ -19,14 +19,23 @@ pub(super) struct Code<'p> {
 
 impl<'p> Code<'p> {
     pub(super) fn of(profile: &'p Profile, keys: &[Key], frame: &'p Frame) -> Self {
+        Self::of_function(profile, keys, frame.function, Some(frame))
+    }
+
+    pub(super) fn of_function(
+        profile: &'p Profile,
+        keys: &[Key],
+        function: FunctionId,
+        frame: Option<&'p Frame>,
+    ) -> Self {
         let mut code = Self::default();
-        let file = || frame.file.as_deref().unwrap_or_default();
+        let file = || frame.and_then(|frame| frame.file.as_deref()).unwrap_or_default();
         for key in keys {
             match key {
-                Key::Dso => code.binary = &profile[profile[frame.function].binary].name,
-                Key::Symbol => code.function = Some(frame.function),
+                Key::Dso => code.binary = &profile[profile[function].binary].name,
+                Key::Symbol => code.function = Some(function),
                 Key::SourceFile => code.file = file(),
-                Key::SourceLine => (code.file, code.line) = (file(), frame.line),
+                Key::SourceLine => (code.file, code.line) = (file(), frame.map_or(0, |frame| frame.line)),
                 _ => {}
             }
         }
@@ -110,7 +119,15 @@ pub(super) fn text<'p>(
                 None => match StandIn::from_number(function.offset) {
                     Some(stand_in) => format!("{level}{stand_in}").into(),
                     None if function.offset == 0 => format!("{level}{:016}", 0).into(),
-                    None => format!("{level}{:#018x}", function.offset).into(),
+                    None => {
+                        let digit = |place: u32| {
+                            char::from(b"0123456789abcdef"[(function.offset >> (4 * place) & 15) as usize])
+                        };
+                        let mut text = String::with_capacity(22);
+                        text.extend([level, "0x"]);
+                        text.extend((0..16).rev().map(digit));
+                        text.into()
+                    }
                 },
             }
         }

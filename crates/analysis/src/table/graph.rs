@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Row, Table};
-use crate::profile::{Entry, FrameId, FunctionId, Profile};
+use crate::profile::{Entry, FrameId, FunctionId};
 
 /// Paths that part more often than this are cut, which bounds the recursion here and in whoever prints them.
 const MOST_FORKS: usize = 512;
@@ -38,6 +38,8 @@ pub struct Branch {
 #[derive(Clone, Copy)]
 struct Path<'p> {
     frames: &'p [FrameId],
+    /// The function that is next to be placed.
+    next: Option<FunctionId>,
     weight: (u64, u64),
 }
 
@@ -61,20 +63,28 @@ impl Table<'_> {
         for (number, (entry, &circumstances)) in
             entries.filter(|(_, (entry, _))| entry.event == self.events[0])
         {
-            for (frame, frames) in self.ways_into(entry, order) {
+            self.ways_into(entry, order).for_each(|(frame, frames)| {
                 let code = self.code_of[frame.index()];
                 let Some(&at) =
                     is_wanted_code[code as usize].then(|| wanted.get(&(circumstances, code))).flatten()
                 else {
-                    continue;
+                    return;
                 };
                 if std::mem::replace(&mut last_entry[at], number) != number {
-                    paths[at].push(Path { frames, weight: (entry.samples, entry.period) });
+                    paths[at].push(Path { frames, next: None, weight: (entry.samples, entry.period) });
                 }
-            }
+            });
         }
-        let grower = Grower { profile: self.profile, order, least };
-        paths.into_par_iter().with_max_len(1).map(|mut paths| grower.branches(&mut paths, 0)).collect()
+        let function_of: Vec<FunctionId> = self.profile.frames.iter().map(|frame| frame.function).collect();
+        let grower = Grower { function_of: &function_of, order, least };
+        paths
+            .into_par_iter()
+            .with_max_len(1)
+            .map(|mut paths| {
+                paths.iter_mut().for_each(|path| grower.advance(path));
+                grower.branches(&mut paths, 0)
+            })
+            .collect()
     }
 
     /// Each frame that gives the entry to a row, with the part of the stack that the row gets.
@@ -89,22 +99,28 @@ impl Table<'_> {
 }
 
 struct Grower<'p> {
-    profile: &'p Profile,
+    function_of: &'p [FunctionId],
     order: Order,
     least: u64,
 }
 
 impl Grower<'_> {
-    fn next(&self, path: &Path<'_>) -> Option<FunctionId> {
-        let frame = if self.order == Order::Callee { path.frames.first() } else { path.frames.last() };
-        frame.map(|&frame| self.profile[frame].function)
+    /// Takes the next function off a path.
+    #[inline]
+    fn advance(&self, path: &mut Path<'_>) {
+        let frame = if self.order == Order::Callee {
+            path.frames.split_off_first()
+        } else {
+            path.frames.split_off_last()
+        };
+        path.next = frame.map(|frame| self.function_of[frame.index()]);
     }
 
     fn branches(&self, paths: &mut [Path<'_>], forks: usize) -> Vec<Branch> {
-        paths.sort_by_cached_key(|path| self.next(path));
-        let groups = paths.chunk_by_mut(|a, b| self.next(a) == self.next(b));
+        paths.sort_unstable_by_key(|path| path.next);
+        let groups = paths.chunk_by_mut(|a, b| a.next == b.next);
         let heavy = groups.filter(|group| {
-            forks < MOST_FORKS && self.next(&group[0]).is_some() && sum(group.iter()).1 >= self.least
+            forks < MOST_FORKS && group[0].next.is_some() && sum(group.iter()).1 >= self.least
         });
         let mut branches: Vec<Branch> = heavy.map(|group| self.branch(group, forks)).collect();
         branches.sort_by_key(|branch| Reverse(branch.total.1));
@@ -114,15 +130,12 @@ impl Grower<'_> {
     fn branch(&self, paths: &mut [Path<'_>], forks: usize) -> Branch {
         let mut functions = Vec::new();
         while let Some(function) =
-            self.next(&paths[0]).filter(|&next| paths.iter().all(|path| self.next(path) == Some(next)))
+            paths[0].next.filter(|&next| paths.iter().all(|path| path.next == Some(next)))
         {
             functions.push(function);
-            for Path { frames, .. } in paths.iter_mut() {
-                *frames =
-                    if self.order == Order::Callee { &frames[1..] } else { &frames[..frames.len() - 1] };
-            }
+            paths.iter_mut().for_each(|path| self.advance(path));
         }
-        let (total, own) = (sum(paths.iter()), sum(paths.iter().filter(|path| path.frames.is_empty())));
+        let (total, own) = (sum(paths.iter()), sum(paths.iter().filter(|path| path.next.is_none())));
         Branch { functions, total, own, branches: self.branches(paths, forks + 1) }
     }
 }

@@ -3,6 +3,7 @@
 mod classes;
 mod column;
 mod graph;
+mod order;
 mod spans;
 
 pub use column::{Column, Figure, Key};
@@ -10,9 +11,6 @@ pub use graph::{Branch, Order};
 pub use spans::{End, SpanKey, SpanRow};
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
-
-use rayon::prelude::*;
 
 use crate::interner::Interner;
 use crate::profile::{Entry, EventId, FunctionId, Profile};
@@ -80,8 +78,17 @@ impl<'p> Table<'p> {
     /// Groups the entries of `events`. A `cumulative` table also has a row for every caller.
     pub fn new(profile: &'p Profile, events: &[EventId], keys: &[Key], cumulative: bool) -> Self {
         let (mut codes, mut circumstances) = (Interner::default(), Interner::default());
-        let code_of =
-            profile.frames.iter().map(|frame| codes.intern(Code::of(profile, keys, frame))).collect();
+        let code_of = if keys.contains(&Key::Symbol)
+            && !keys.iter().any(|key| matches!(key, Key::SourceLine | Key::SourceFile))
+        {
+            // Each function is a class of its own, so none need be looked up.
+            for function in (0..profile.functions.len() as u32).map(FunctionId) {
+                codes.add_once(Code::of_function(profile, keys, function, None));
+            }
+            profile.frames.iter().map(|frame| frame.function.0).collect()
+        } else {
+            profile.frames.iter().map(|frame| codes.intern(Code::of(profile, keys, frame))).collect()
+        };
         let usual_names =
             classes::usual_names(profile, profile.entries.iter().map(|entry| (entry.thread, entry.samples)));
         let mut circumstances_of = Vec::with_capacity(profile.entries.len());
@@ -136,19 +143,19 @@ impl<'p> Table<'p> {
         )
     }
 
+    /// Enough rows to have every text under `key`, in an order that is quick to read.
+    pub fn distinct_rows(&self, key: Key) -> Vec<Row> {
+        let of_code = matches!(key, Key::Dso | Key::Symbol | Key::SourceLine | Key::SourceFile);
+        let mut chosen = vec![None; if of_code { self.codes.len() } else { self.circumstances.len() }];
+        self.rows
+            .iter()
+            .for_each(|row| chosen[if of_code { row.code } else { row.circumstances } as usize] = Some(*row));
+        chosen.into_iter().flatten().collect()
+    }
+
     /// A row's function, if [`Key::Symbol`] is among the keys.
     pub fn function(&self, row: &Row) -> Option<FunctionId> {
         self.codes[row.code as usize].function
-    }
-
-    /// Orders the rows by each column in turn: figures falling, keys rising.
-    pub fn sort(&mut self, columns: &[Column]) {
-        let mut rows = std::mem::take(&mut self.rows);
-        rows.par_sort_unstable_by(|a, b| {
-            let mut orders = columns.iter().map(|&column| self.compare(column, a, b));
-            orders.find(|order| order.is_ne()).unwrap_or_else(|| a.identity().cmp(&b.identity()))
-        });
-        self.rows = rows;
     }
 
     /// Keeps the first rows.
@@ -161,41 +168,6 @@ impl<'p> Table<'p> {
         let mut rows = std::mem::take(&mut self.rows);
         rows.retain(|row| keep(self.totals(row)));
         self.rows = rows;
-    }
-
-    #[inline]
-    fn compare(&self, column: Column, a: &Row, b: &Row) -> Ordering {
-        let (circumstances, code) = (
-            |row: &Row| &self.circumstances[row.circumstances as usize],
-            |row: &Row| &self.codes[row.code as usize],
-        );
-        let symbol = |row| {
-            code(row)
-                .function
-                .map(|function| &self.profile[function])
-                .map(|function| (function.name.is_none(), &function.name, function.offset))
-        };
-        match column {
-            Column::Figure(figure) => {
-                let figures = |row| self.totals(row).iter().map(move |totals| totals.get(figure));
-                // Among equals a caller comes before what it calls.
-                figures(b).cmp(figures(a)).then(if figure == Figure::Children {
-                    b.height.cmp(&a.height)
-                } else {
-                    Ordering::Equal
-                })
-            }
-            Column::Key(Key::Comm) => circumstances(a).name.cmp(circumstances(b).name),
-            Column::Key(Key::Thread) => circumstances(a).tid.cmp(&circumstances(b).tid),
-            Column::Key(Key::Process) => circumstances(a).pid.cmp(&circumstances(b).pid),
-            Column::Key(Key::Cpu) => circumstances(a).cpu.cmp(&circumstances(b).cpu),
-            Column::Key(Key::Time) => circumstances(a).time.cmp(&circumstances(b).time),
-            Column::Key(Key::Dso) => code(a).binary.cmp(code(b).binary),
-            Column::Key(Key::Symbol) => symbol(a).cmp(&symbol(b)),
-            Column::Key(Key::SourceLine | Key::SourceFile) => {
-                (code(a).file, code(a).line).cmp(&(code(b).file, code(b).line))
-            }
-        }
     }
 
     fn count(&mut self) {

@@ -66,7 +66,7 @@ fn loss(census: &Census) -> Option<Finding> {
         "{lost} samples ({}) were lost while recording, so busy spells count for too little.",
         percent(share)
     );
-    let remedy = "Record with larger rings (-m), a lower rate (-F), or smaller stack copies (--call-graph).";
+    let remedy = "Record with a lower rate (-F), larger rings (-m), or smaller stack copies (--call-graph).";
     Some(Finding::new("lost_samples", message, remedy).with_share(share))
 }
 

@@ -3,9 +3,10 @@
 //! Only names are consulted, so that the verdict is the same on a machine without the binaries.
 
 use perfscope_format::{Attr, AttrFlags, BranchSampleType, Metadata, SampleType};
+use rayon::prelude::*;
 
 use super::live::UNWOUND;
-use crate::profile::{FrameId, Function, Profile};
+use crate::profile::{FrameId, Function, Profile, StackId};
 use crate::trust::{Finding, percent};
 
 /// Below this share, the dynamic loader and the first and last instructions of functions explain it.
@@ -63,8 +64,8 @@ pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: u
     let stated = attrs().map(|attr| usize::from(attr.sample_max_stack)).max().filter(|&limit| limit > 0);
     let limit = stated.unwrap_or(USUAL_LIMIT).min(max_stack);
     let roles: Vec<Role> = profile.functions.iter().map(|function| role(profile, function)).collect();
-    let verdicts: Vec<Verdict> =
-        profile.stacks.iter().map(|stack| judge(profile, &roles, stack, limit)).collect();
+    let stacks = (0..profile.stacks.len() as u32).into_par_iter().map(|stack| &profile[StackId(stack)]);
+    let verdicts: Vec<Verdict> = stacks.map(|stack| judge(profile, &roles, stack, limit)).collect();
     let judged: Vec<bool> = attrs().map(follows_frame_pointers).collect();
     let mut samples = [0u64; 4];
     for entry in profile.entries.iter().filter(|entry| judged.get(entry.event.index()) == Some(&true)) {

@@ -121,36 +121,41 @@ impl<'a> Registers<'a> {
 const HEAD: S = S::from_bits_retain((S::STREAM_ID.bits() << 1) - 1).union(S::IDENTIFIER);
 
 impl<'a> Sample<'a> {
-    #[inline]
-    pub(crate) fn read(event: usize, mode: CpuMode, attr: &Attr, from: &mut Cursor<'a>) -> Option<Self> {
+    /// Reads over what it held. Fields that the event lacks are left alone unless the event is another.
+    #[inline(always)]
+    pub(crate) fn read(
+        &mut self,
+        event: usize,
+        mode: CpuMode,
+        attr: &Attr,
+        from: &mut Cursor<'a>,
+    ) -> Option<()> {
         let has = |field| attr.sample_type.contains(field);
-        let mut sample = Self { event, mode, pid: -1, tid: -1, cpu: -1, ..Self::default() };
-        sample.id = from.get_if(has(S::IDENTIFIER))?;
-        sample.ip = from.get_if(has(S::IP))?;
-        if has(S::TID) {
-            (sample.pid, sample.tid) = (from.get()?, from.get()?);
+        if self.event != event {
+            *self = Self { event, ..Self::default() };
         }
-        sample.time = from.get_if(has(S::TIME))?;
-        sample.addr = from.get_if(has(S::ADDR))?;
+        self.mode = mode;
+        self.id = from.get_if(has(S::IDENTIFIER))?;
+        self.ip = from.get_if(has(S::IP))?;
+        (self.pid, self.tid) = if has(S::TID) { (from.get()?, from.get()?) } else { (-1, -1) };
+        self.time = from.get_if(has(S::TIME))?;
+        self.addr = from.get_if(has(S::ADDR))?;
         if has(S::ID) {
-            sample.id = from.get()?;
+            self.id = from.get()?;
         }
-        sample.stream_id = from.get_if(has(S::STREAM_ID))?;
-        if has(S::CPU) {
-            sample.cpu = (from.get()?, from.get::<u32>()?).0;
-        }
-        sample.period = if has(S::PERIOD) { from.get()? } else { attr.sample_period };
+        self.stream_id = from.get_if(has(S::STREAM_ID))?;
+        self.cpu = if has(S::CPU) { (from.get()?, from.get::<u32>()?).0 } else { -1 };
+        self.period = if has(S::PERIOD) { from.get()? } else { attr.sample_period };
         if has(S::READ) {
-            sample.read = Counts::read(attr.read_format, from)?;
+            self.read = Counts::read(attr.read_format, &mut { *from })?;
+            from.words(self.read.words().len() as u64)?;
         }
         if has(S::CALLCHAIN) {
             let count = from.get()?;
-            sample.callchain = from.words(count)?;
+            self.callchain = from.words(count)?;
         }
-        if !HEAD.contains(attr.sample_type) {
-            sample.read_tail(attr, from)?;
-        }
-        Some(sample)
+        // Passing copies of the cursor lets the original stay in registers.
+        if HEAD.contains(attr.sample_type) { Some(()) } else { self.read_tail(attr, &mut { *from }) }
     }
 
     fn read_tail(&mut self, attr: &Attr, from: &mut Cursor<'a>) -> Option<()> {

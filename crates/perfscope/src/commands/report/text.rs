@@ -102,8 +102,8 @@ impl Text<'_> {
             _ if self.separator.is_some() => 0,
             Column::Figure(figure) => figure_width(figure) * table.events().len(),
             Column::Key(key) => {
-                let widths = table
-                    .rows()
+                let rows = table.distinct_rows(key);
+                let widths = rows
                     .par_iter()
                     .with_min_len(ROWS_IN_JOB)
                     .map(|row| printable(&table.text(row, key)).chars().count());
@@ -153,7 +153,10 @@ impl Text<'_> {
                         // As in perf, the separator never occurs inside a cell.
                         Some(separator) => out.push_str(&text.replace(separator, ".")),
                         None if position + 1 == columns.len() => out.push_str(&text),
-                        None => out.extend([&*text, &" ".repeat(width - text.chars().count())]),
+                        None => {
+                            out.push_str(&text);
+                            pad(width - text.chars().count(), out);
+                        }
                     }
                 }
             }
@@ -174,8 +177,27 @@ fn write_figure(figure: Figure, value: u64, event: &Event, width: usize, out: &m
         Figure::Samples | Figure::Period => {
             write!(out, "{}{value:1$}", if width > 0 { " " } else { "" }, width.saturating_sub(1))
         }
-        _ => write!(out, "{:1$.2}%", percent(value, event.unfiltered.1), width.saturating_sub(1)),
+        _ => return write_percent(percent(value, event.unfiltered.1), width, out),
     };
+}
+
+/// The same as `{:.2}%`, which is slow enough to matter in a table of a million rows.
+fn write_percent(percent: f64, width: usize, out: &mut String) {
+    let hundredths = (percent * 100.0 + 0.5) as u32;
+    let is_near_tie = (f64::from(hundredths) - percent * 100.0).abs() > 0.499;
+    if is_near_tie || hundredths >= 1000 {
+        let _ = write!(out, "{percent:0$.2}%", width.saturating_sub(1));
+        return;
+    }
+    let digit = |value: u32| char::from(b'0' + (value % 10) as u8);
+    pad(width.saturating_sub(5), out);
+    out.extend([digit(hundredths / 100), '.', digit(hundredths / 10), digit(hundredths), '%']);
+}
+
+fn pad(columns: usize, out: &mut String) {
+    const SPACES: &str = "                                ";
+    (0..columns / SPACES.len()).for_each(|_| out.push_str(SPACES));
+    out.push_str(&SPACES[..columns % SPACES.len()]);
 }
 
 fn period_text(period: u64, event: &Event) -> String {
