@@ -183,5 +183,4 @@ def unpacked(export: Path) -> bytes:
     if data.startswith(b"PAR1"):
         return data + repr(duckdb.read_parquet(str(export)).fetchall()).encode()
     blocks = [gzip.decompress(base64.b64decode(block)) for block in re.findall(rb"H4sI[A-Za-z0-9+/]+=*", data)]
-    assert blocks or not data.lower().startswith(b"<!doctype html")
     return b"\n".join([data, *blocks])

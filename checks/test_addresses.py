@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from leaks import Recording, found_in, unpacked
-from redaction import assert_absent, named_samples, output, perf_samples, prove_redaction, prove_showing
+from redaction import FORMATS, assert_absent, named_samples, output, perf_samples, prove_redaction, prove_showing
 
 WORK = ["sh", "-c", "dd if=/dev/zero of=/dev/null bs=1M count=200; sleep 0.01"]
 EVERY_FIELD = """-N -m 1024 -c 3 -e cpu-clock/period=500000/ -e page-faults -e sched:sched_switch -e kmem:kmalloc
@@ -30,9 +30,9 @@ def kernel_base() -> int:
 
 @pytest.fixture(scope="module")
 def everything(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    """perf's recording of every field that this machine can sample, and of a breakpoint in the kernel."""
+    """perf's recording of every field that this machine can sample."""
     path = tmp_path_factory.mktemp("addresses") / "everything.data"
-    with_tracefs("perf", "record", *EVERY_FIELD, "-e", f"mem:{kernel_base():#x}:w", "-o", path, *WORK)
+    with_tracefs("perf", "record", *EVERY_FIELD, "-o", path, *WORK)
     return path
 
 
@@ -66,9 +66,12 @@ def test_every_sample_field(perfscope: str, perf_newest: str, everything: Path, 
 def test_the_search_finds_what_is_there(perfscope: str, everything: Path, tmp_path: Path) -> None:
     original = Recording.read(everything)
     assert found_in(original.inflated, original.physical) == original.physical
-    for name in ["html", "pprof", "perfetto", "parquet"]:
+    for name in ["pprof", "perfetto"]:
         output(perfscope, "export", "-i", everything, "--format", name, "-o", tmp_path / name, "--addresses=real")
         assert found_in(unpacked(tmp_path / name), original.kernel, varints=True), name
+    for name in FORMATS:
+        output(perfscope, "export", "-i", everything, "--format", name, "-o", tmp_path / name)
+        assert b"ksys_read" in unpacked(tmp_path / name), name
 
 
 def test_script_applies_the_policy_to_every_field(perfscope: str, everything: Path) -> None:

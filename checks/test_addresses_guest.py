@@ -11,9 +11,9 @@ HPET = 0xFED00000
 SCRIPT = f"""set -e
 sysctl -qw kernel.kptr_restrict=1
 echo 'devmem {HPET:#x}; dd if=/dev/zero of=/dev/null bs=1M count=100' >work
-perfscope record -q -a -g --data --phys-data --intr-regs -o out/perf.data \\
-    -e cpu-clock/period=2000000/ -e page-faults/period=5/ -e kmem:kmalloc/period=5/ -- sh work
 grep -m1 ' _stext$' /proc/kallsyms >out/base
+perfscope record -q -a -g --data --phys-data --intr-regs -o out/perf.data -e mem:0x$(cut -c-16 out/base):w \\
+    -e cpu-clock/period=2000000/ -e page-faults/period=5/ -e kmem:kmalloc/period=5/ -- sh work
 """
 
 
