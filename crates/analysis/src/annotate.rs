@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use perfscope_symbols::disassemble;
 use rustc_hash::FxHashMap;
 
+use crate::addresses::StandIn;
 use crate::names::BinaryNames;
 use crate::profile::{EventId, FunctionId, Profile};
 use crate::trust::Finding;
@@ -87,9 +88,12 @@ impl Profile {
                 format!("Only the sampled places are shown: {cause}."),
                 remedy,
             ));
-            hits.keys()
-                .map(|&offset| (offset, format!("+{:#x}", offset.wrapping_sub(function.offset))))
-                .collect()
+            // The distance between two stand-ins means nothing.
+            let distance = |offset: u64| match StandIn::from_number(offset) {
+                Some(_) => String::new(),
+                None => format!("+{:#x}", offset.wrapping_sub(function.offset)),
+            };
+            hits.keys().map(|&offset| (offset, distance(offset))).collect()
         });
         let mut sources = Sources {
             built: fs::metadata(&binary.path).and_then(|file| file.modified()).ok(),
