@@ -16,7 +16,7 @@ from typing import Any
 
 import duckdb
 import pytest
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent  # type: ignore[import-untyped]
 from viewing import CHECKS, NODE_TOOLS, THREAD_NAMES, Stacks, parse_folded, record_workers, run
 
 FLEETS = (CHECKS.parent / "docs/fleets.md").read_text()

@@ -53,7 +53,7 @@ def box(page: Page, name: str) -> Locator:
 
 def width(page: Page, name: str) -> int:
     """As a percentage of the graph's."""
-    return round(box(page, name).first.evaluate("box => 100 * box.offsetWidth / box.parentNode.offsetWidth"))
+    return round(float(box(page, name).first.evaluate("box => 100 * box.offsetWidth / box.parentNode.offsetWidth")))
 
 
 def rows(page: Page, table: str) -> list[list[str]]:
