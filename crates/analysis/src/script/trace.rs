@@ -179,8 +179,8 @@ impl SamplePrinter<'_> {
             out.name(&binary.0.path).pad_to(start + width).put(")\t");
         }
         let address = match () {
-            () if transfer.returns() || made.flags.ends_trace && made.addr == 0 => Some(made.ip),
-            () if transfer.calls() || transfer == Transfer::Begin => Some(made.addr),
+            () if transfer.calls() || transfer == Transfer::Begin => Some(made.addr).filter(|&to| to != 0),
+            () if transfer.returns() || made.flags.ends_trace => Some(made.ip),
             () => None,
         };
         let start = out.len();

@@ -14,7 +14,6 @@ const PIECE_SIZE: usize = 64 << 10;
 const ITEMS_AT_ONCE: usize = 256;
 
 pub(super) struct Path<'a> {
-    ring: &'a Ring,
     pieces: Box<dyn Iterator<Item = io::Result<Piece>> + Send + 'a>,
     decoder: Decoder<Memory<'a>>,
     items: Vec<Item>,
@@ -24,7 +23,7 @@ pub(super) struct Path<'a> {
 impl<'a> Path<'a> {
     pub(super) fn new(context: &'a Context, pt: &'a Pt, ring: &'a Ring) -> Self {
         let decoder = Decoder::new(pt.settings.config, Memory::new(context, pt, ring));
-        Self { ring, pieces: Box::new(ring.pieces(PIECE_SIZE)), decoder, items: Vec::new(), next: 0 }
+        Self { pieces: Box::new(ring.pieces(PIECE_SIZE)), decoder, items: Vec::new(), next: 0 }
     }
 
     pub(super) fn memory(&self) -> &Memory<'a> {
@@ -48,9 +47,7 @@ impl<'a> Path<'a> {
             if self.decoder.step(&mut |item| self.items.push(item)) {
                 continue;
             }
-            // The items of a piece are handed out before the memory forgets it.
-            let Some(piece) = self.items.is_empty().then(|| self.pieces.next()).flatten() else { break };
-            self.decoder.image_mut().turn_to(self.ring);
+            let Some(piece) = self.pieces.next() else { break };
             self.decoder.load(piece?);
         }
         Ok(())

@@ -158,6 +158,12 @@ pub(super) fn foreseen(settings: &Settings, collected: &Collected) -> Vec<Findin
             "Record with `tsc` and context switches, or with --per-thread.",
         ),
         (
+            settings.sampled_per_cpu && has_threads,
+            "trace_threads_guessed",
+            "The trace in a sample is taken for its thread's, though it may start with another's on that CPU.",
+            "Record with --per-thread.",
+        ),
+        (
             collected.text_pokes > 0,
             "trace_patched_kernel",
             "The kernel patched its own code during the recording, which decoding does not follow.",

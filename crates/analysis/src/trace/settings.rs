@@ -40,6 +40,8 @@ pub(super) struct Settings {
     /// How many nanoseconds the trace's time can lag behind the true one; `u64::MAX` if only PSBs move it.
     pub(super) lag: u64,
     pub(super) per_cpu: bool,
+    /// Whether each piece came with a sample, from a ring that any thread on its CPU writes to.
+    pub(super) sampled_per_cpu: bool,
     pub(super) overlapping: bool,
     pub(super) has_branches: bool,
     pub(super) kernel_start: u64,
@@ -145,6 +147,7 @@ impl Settings {
             clock: (has_time && is_timed && !timeless).then_some(clock),
             lag,
             per_cpu: get(word::PER_CPU) != 0 && !collected.sampled,
+            sampled_per_cpu: get(word::PER_CPU) != 0 && collected.sampled,
             overlapping: get(word::SNAPSHOT) != 0 || collected.sampled,
             has_branches: attr.config & PASS_THROUGH == 0 || attr.config & BRANCH != 0,
             kernel_start: if is_32_bit { 0xc000_0000 } else { 1 << 63 },

@@ -3,6 +3,7 @@
 mod annotate;
 mod counting;
 mod export;
+mod pt;
 mod record;
 mod redact;
 mod report;

@@ -28,6 +28,7 @@ impl<I: Image> Decoder<I> {
             at: 0,
             returns: ReturnStack::new(),
             context: None,
+            space: 0,
             time: None,
             missing_section: None,
         };
@@ -56,7 +57,6 @@ impl<I: Image> Decoder<I> {
         if path.is_full() {
             path.graph = Graph::new();
         }
-        path.graph.leave_space();
         path.returns.clear();
         path.cursor = Cursor::new(&piece.bytes, &path.config);
         (path.piece, path.state, path.context, path.time) = (piece, State::Loaded, None, None);
@@ -92,6 +92,8 @@ pub(crate) struct Path<I> {
     pub(crate) at: NodeId,
     pub(crate) returns: ReturnStack,
     pub(crate) context: Option<Context>,
+    /// The space that addresses were last looked up in, which outlasts a piece.
+    space: u64,
     /// The last time given to the sink.
     time: Option<u64>,
     /// The section whose lack of code the path was lost to. Going on within it would only repeat the error.
@@ -319,7 +321,7 @@ impl<I: Image> Path<I> {
         if before.is_none_or(|before| before.owner != context.owner) {
             sink(Item::Owner(context.owner));
         }
-        if before.is_some_and(|before| before.space != context.space) {
+        if std::mem::replace(&mut self.space, context.space) != context.space {
             let Self { graph, image, .. } = self;
             graph.leave_space();
             let mut relocate = |node| graph.locate(graph.address(node), image);

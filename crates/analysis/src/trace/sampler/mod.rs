@@ -185,6 +185,8 @@ impl Maker<'_> {
             if ip == last && transfer != Transfer::None {
                 (made.addr, made.flags.transfer, made.flags.ends_trace) =
                     (block.to, transfer, block.disables);
+            } else if ip == last && block.kind == perfscope_pt::Kind::Conditional {
+                made.flags.transfer = Transfer::Conditional;
             }
             self.push_with_history(state, Kind::Instructions, made, list);
         }

@@ -90,5 +90,5 @@ fn a_call_trace_is_indented_by_depth() {
     let mut text = Vec::new();
     Fixture::of(&super::calls()).finish().open("c").script(&options, &mut text).unwrap();
     let lines: Vec<&str> = str::from_utf8(&text).unwrap().lines().map(str::trim_end).collect();
-    assert_eq!(lines, ["    middle", "        leaf", "    leaf", "main"]);
+    assert_eq!(lines, ["    middle", "        leaf", "    leaf", ""]);
 }

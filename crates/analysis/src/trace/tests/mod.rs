@@ -102,6 +102,12 @@ fn instructions_come_at_their_period_with_their_bytes() {
 }
 
 #[test]
+fn an_instruction_has_flags_even_if_its_branch_is_not_taken() {
+    let recorded = Fixture::of(&spin(&mut Encoder::new(), 64, 2).take()).finish();
+    assert_eq!(recorded.script("i1i", "flags,addr"), ["0", "jcc 401050", "0", "jcc 0", "tr end syscall 0"]);
+}
+
+#[test]
 fn periods_of_time_add_up_to_the_instructions() {
     let recorded = Fixture::of(&spin(&mut Encoder::new(), 64, 1000).take()).finish();
     let periods: Vec<u64> =

@@ -60,14 +60,14 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     format.check_output(path, Some(input))?;
 
     let (source, detail) = (&args.source, format.detail(args.slice));
-    let mut profile = match source.folded()? {
-        Some(profile) => profile,
-        None => match source.recording()? {
-            recording if format == Format::Perfetto && calls::are_wanted(&args, &recording) => {
-                return calls::export(source, recording, path);
-            }
-            recording => source.count(recording, &detail)?,
-        },
+    let mut profile = if format == Format::Perfetto && source.folded()?.is_none() {
+        let recording = source.recording()?;
+        if calls::are_wanted(&args, &recording) {
+            return calls::export(source, recording, path);
+        }
+        source.count(recording, &detail)?
+    } else {
+        source.profile(&detail)?
     };
     ensure!(
         args.slice.is_none() || profile.about.time_slice.is_some(),

@@ -213,7 +213,9 @@ fn print_counts(args: &Args, config: Config, code: &RawImage, errors: &mut Error
         let mut profiler = Profiler::new(config, code);
         while let Some(piece) = pieces.lock().ok().and_then(|mut pieces| pieces.next()) {
             profiler.add(piece?, |item| {
-                if let (Item::Error(_) | Item::Unfinished(_), Ok(mut errors)) = (item, errors.lock()) {
+                if matches!(item, Item::Error(_) | Item::Unfinished(_))
+                    && let Ok(mut errors) = errors.lock()
+                {
                     errors.note(item);
                 }
             });
