@@ -44,9 +44,13 @@ def cases(bench: Bench) -> Iterator[Case]:
 
     for program in ["gzip", "sqlite", "python", "cc1"]:
         folder = corpus / program
-        libipt = [str(tools / "ptref"), "block", "cpu0.pt", *(folder / "images.txt").read_text().split()]
-        yield Case(f"PT: exact profile of {program}, one core", [*ONE_CORE, *exact], {"libipt's blocks": libipt}, folder)
-        yield Case(f"PT: exact profile of {program}, all cores", exact, {"one core": [*ONE_CORE, *exact]}, folder)
+        images = (folder / "images.txt").read_text().split()
+        libipt = {"libipt's blocks": [str(tools / "ptref"), "block", "cpu0.pt", *images]}
+        counts = [bench.perfscope, "pt", "decode", "cpu0.pt", "--count", "--image", *images]
+        yield Case(f"PT: `pt decode --count` of {program}, one core", [*ONE_CORE, *counts], libipt, folder)
+        yield Case(f"PT: `pt decode --count` of {program}, all cores", counts, {"one core": [*ONE_CORE, *counts]}, folder)
+        # These programs are stripped, so the table has a row for each address that has no symbol.
+        yield Case(f"PT: `report --itrace=i1i` of {program}, one core", [*ONE_CORE, *exact], libipt, folder)
 
     # perf takes minutes for every instruction of the larger traces.
     for letters, program in [("b", "cc1"), ("i1i", "small-default")]:
