@@ -1,5 +1,6 @@
 //! From records to profiles, text and the trust summary.
 
+mod branches;
 mod division;
 mod recorder;
 mod timeline;
