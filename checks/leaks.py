@@ -35,7 +35,8 @@ def is_kernel(value: int) -> bool:
 def is_surely_kernel(value: int) -> bool:
     """The same for bytes of unknown meaning, where -1 beside a small number looks much like an address."""
     is_minus_one = value >> 32 == 0xFFFFFF00 or 0xFFFFFFFF_00000000 <= value < 0xFFFFFFFF_80000000
-    return is_kernel(value) and value >> 48 == 0xFFFF and not is_minus_one
+    is_build_id_header = value & 0x0000F000_FFF8FFFF == 0x80000000
+    return is_kernel(value) and value >> 48 == 0xFFFF and not is_minus_one and not is_build_id_header
 
 
 @dataclass

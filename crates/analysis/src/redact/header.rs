@@ -1,7 +1,7 @@
 //! What becomes of the events and of each feature section. A feature that is not named here is dropped.
 
 use perfscope_format::section::{self, BuildIds, Cmdline, GroupDesc, Hostname, PmuMappings, Section};
-use perfscope_format::tracepoint::Tracepoints;
+use perfscope_format::tracepoint::{Tracepoint, Tracepoints};
 use perfscope_format::{Attr, AttrFlags, Event, EventType, Feature, Metadata, Notes, SampleType as S};
 
 use super::scrubber::Scrubber;
@@ -16,11 +16,14 @@ impl Scrubber<'_> {
     /// The safe form of `old`, as yet without names.
     pub(super) fn header(&mut self, old: &Metadata) -> Metadata {
         let PmuMappings(pmus) = old.get().unwrap_or_default();
+        let tracepoints = Tracepoints::of(old);
         let event = |old: &Event| {
             let pmu = pmus.iter().find(|pmu| pmu.kind == old.attr.kind.0).map_or("", |pmu| &pmu.name);
             let mut event = old.clone();
             self.attr(&mut event.attr, pmu);
-            event.name = old.name.as_deref().map(|name| self.text(name));
+            // Without a name of its own, a tracepoint is known by its format's.
+            let format = tracepoints.get(old.attr.config).filter(|_| old.attr.kind == EventType::TRACEPOINT);
+            event.name = old.name.as_deref().or(format.map(Tracepoint::name)).map(|name| self.text(name));
             event
         };
         let mut new = Metadata::new(old.endian, old.events.iter().map(event).collect());

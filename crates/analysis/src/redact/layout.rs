@@ -98,7 +98,7 @@ impl Layout {
             )
         })?;
         let (rooms, kernel_bases) = kernel_bases.split_at(1 + stretched.len());
-        let (claimed, anchor) = image.clone().unwrap_or((0..u64::MAX, 0));
+        let (claimed, anchor) = image.clone().unwrap_or_default();
         let claim = |((&start, &end), &room): ((&u64, &u64), &u64)| Claim::new(start..end, start, room);
         Ok(Self {
             key,

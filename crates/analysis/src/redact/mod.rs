@@ -59,7 +59,6 @@ pub struct Redaction {
     details: Details,
     /// As it is at the end of the records.
     metadata: Metadata,
-    lacks_kernel_mapping: bool,
     has_parts: bool,
 }
 
@@ -71,7 +70,6 @@ impl Redaction {
             layout: Layout::draw(&survey, random_key()?)?,
             details,
             metadata: reader.metadata().clone(),
-            lacks_kernel_mapping: survey.samples_kernel && survey.image.is_none(),
             has_parts,
         })
     }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 
-use perfscope_format::record::{Mmap, Text, context};
+use perfscope_format::record::context;
 use perfscope_format::{
-    Codec, Compression, CpuMode, Notes, RawRecord, Record, RecordError, RecordType, Records, Sample,
-    SampleId, Words, Writer,
+    Codec, Compression, Notes, RawRecord, Record, RecordError, RecordType, Records, Sample, SampleId, Words,
+    Writer,
 };
 
-use super::records::NO_REFERENCE;
 use super::scrubber::Scrubber;
 use super::secret::{Kind, Secret, Tally};
 use super::{Redaction, names};
@@ -36,9 +35,6 @@ impl Redaction {
         let mut metadata = totals.header(&self.metadata);
         let codec = Codec::new(&metadata);
         let mut output = Output(Writer::file(output, &metadata, compression).map_err(Error::Write)?);
-        if self.lacks_kernel_mapping {
-            output.0.write(&self.kernel_mapping(&codec)).map_err(Error::Write)?;
-        }
 
         let mut workers: Vec<_> =
             (0..recording.workers()).map(|_| Worker::new(self, scrubber(), &codec)).collect();
@@ -75,17 +71,6 @@ impl Redaction {
 
         trust.findings.extend(news.into_iter().chain(unresolved.findings(&context)));
         Ok((totals.found.into_secrets(self.details), trust))
-    }
-
-    /// The record that the kernel's names hang on.
-    fn kernel_mapping(&self, codec: &Codec) -> Vec<u8> {
-        let (image, path) = (&self.layout.image, format!("[kernel.kallsyms]{NO_REFERENCE}"));
-        let ((address, length), path) = (image.mapping(), Text(path.as_bytes()));
-        let mmap = Mmap { pid: -1, tid: 0, address, length, offset: image.base, file: None, path };
-        let mut record = Vec::new();
-        // It fails only without events, and then there is no sample to name.
-        let _ = codec.encode(&Record::Mmap(mmap), CpuMode::Kernel as u16, &SampleId::default(), &mut record);
-        record
     }
 }
 

@@ -20,7 +20,6 @@ pub(super) struct Survey {
     pub(super) stretched: BTreeMap<u64, u64>,
     /// The range that the image claims, and the address in it that names are counted from, or 0.
     pub(super) image: Option<(Range<u64>, u64)>,
-    pub(super) samples_kernel: bool,
 }
 
 /// Ranges that are joined where they overlap: each start with its end.
@@ -44,11 +43,7 @@ impl Survey {
     pub(super) fn of(reader: &mut Reader) -> Result<Self, Error> {
         let mut survey = Self::default();
         while let Some(block) = reader.next_block()? {
-            for raw in block.records() {
-                if raw.kind == RecordType::SAMPLE {
-                    survey.samples_kernel |= raw.cpu_mode() == CpuMode::Kernel;
-                    continue;
-                }
+            for raw in block.records().filter(|raw| raw.kind != RecordType::SAMPLE) {
                 match (block.codec.decode(&raw), raw.cpu_mode()) {
                     (Ok(Record::Mmap(_)), CpuMode::GuestKernel | CpuMode::GuestUser) => {}
                     (Ok(Record::Mmap(mmap)), CpuMode::Kernel) => survey.add_to_kernel(&mmap),
