@@ -109,14 +109,13 @@ impl BranchTexts {
             }
             out.put(&self.text[slot.text.start as usize..slot.text.end as usize]);
             match (whole.cycles(), whole.flags & LATE_FLAGS) {
-                (cycles @ ..10, 0) => out.put([b'0' + cycles as u8, b'/', b' ']),
-                (cycles, _) => out
-                    .decimal(cycles, 0)
-                    .put("/")
-                    .put(kind(whole))
-                    .put(SPECULATIONS[usize::from(whole.speculation())])
-                    .put(" "),
-            };
+                // Most blocks take few cycles, and these need no call to copy them.
+                (cycles @ ..10, 0) => out.extend([b'0' + cycles as u8, b'/', b' ']),
+                (cycles, _) => {
+                    let speculation = SPECULATIONS[usize::from(whole.speculation())];
+                    out.decimal(cycles, 0).put("/").put(kind(whole)).put(speculation).put(" ");
+                }
+            }
         }
     }
 }

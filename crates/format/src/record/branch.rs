@@ -33,54 +33,58 @@ impl Branch {
 
     /// Whether the CPU predicted it wrongly.
     pub fn mispredicted(&self) -> bool {
-        self.field(0) != 0
+        self.field::<0>() != 0
     }
 
     /// Whether the CPU predicted it rightly.
     pub fn predicted(&self) -> bool {
-        self.field(1) != 0
+        self.field::<1>() != 0
     }
 
     /// Whether it was inside a memory transaction.
     pub fn in_transaction(&self) -> bool {
-        self.field(2) != 0
+        self.field::<2>() != 0
     }
 
     /// Whether it aborted one.
     pub fn aborted(&self) -> bool {
-        self.field(3) != 0
+        self.field::<3>() != 0
     }
 
     /// The cycles since the branch before it; 0 if unknown.
+    #[inline]
     pub fn cycles(&self) -> u16 {
-        self.field(4)
+        self.field::<4>()
     }
 
     /// Its `PERF_BR_` kind; 15 means that [`Self::extended_kind`] has it.
     pub fn kind(&self) -> u8 {
-        self.field(5) as u8
+        self.field::<5>() as u8
     }
 
     /// Its `PERF_BR_SPEC_` value: whether it was speculated, and on the right path.
     pub fn speculation(&self) -> u8 {
-        self.field(6) as u8
+        self.field::<6>() as u8
     }
 
     /// Its `PERF_BR_NEW_` kind.
     pub fn extended_kind(&self) -> u8 {
-        self.field(7) as u8
+        self.field::<7>() as u8
     }
 
     /// Its `PERF_BR_PRIV_` level.
     pub fn privilege(&self) -> u8 {
-        self.field(8) as u8
+        self.field::<8>() as u8
     }
 
     #[inline]
-    fn field(&self, index: usize) -> u16 {
-        let shift: u32 = FLAG_WIDTHS[..index].iter().sum();
-        (self.flags >> shift & ((1 << FLAG_WIDTHS[index]) - 1)) as u16
+    fn field<const INDEX: usize>(&self) -> u16 {
+        (self.flags >> const { flag_shift(INDEX) } & ((1 << FLAG_WIDTHS[INDEX]) - 1)) as u16
     }
+}
+
+const fn flag_shift(index: usize) -> u32 {
+    if index == 0 { 0 } else { flag_shift(index - 1) + FLAG_WIDTHS[index - 1] }
 }
 
 /// The last taken branches, newest first.
