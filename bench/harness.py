@@ -73,4 +73,4 @@ def measure(command: Command, cwd: Path | None) -> Measurement:
         peak_bytes = int(report.read()) * 1024
     while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_FOR_COMMAND):
         times.append(run(command, cwd))
-    return Measurement(float(statistics.median_low(times)), peak_bytes)
+    return Measurement(statistics.median_low(times), peak_bytes)

@@ -28,8 +28,8 @@ def rows(report: str) -> Counter[tuple[str, ...]]:
     title = ""
     for line in report.splitlines():
         if line.startswith("# Samples:"):
-            title = line
-        elif re.match(r" {1,9}\d", line):
+            title = line.split(" (time slices")[0]
+        elif re.match(r" +\d", line):
             found[(title, *line.split())] += 1
     return found
 
@@ -39,12 +39,12 @@ def graphs(report: str) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     lines: list[str] = []
     for line in report.splitlines():
-        if re.match(r" {1,4}\d+\.\d\d% ", line):
+        if re.match(r" +\d+\.\d\d% .* \[[.k]\] ", line):
             lines = found.setdefault(" ".join(line.split()), [])
         elif (text := line.strip(" |-")) and not line.startswith("#"):
-            # perf shows an unnamed caller's address in its process, and we show its offset in its file.
-            lines.append(re.sub(r"\b0x[0-9a-f]+\b", "0x", text))
-    return {row: sorted(lines) for row, lines in found.items() if " 0x" not in row and " 0000" not in row}
+            # perf shows an unnamed caller's address where we show its offset, and misnames PLT stubs.
+            lines.append(re.sub(r"\b0x[0-9a-f]+\b|[^ ;]*@plt", "?", text))
+    return {row: sorted(lines) for row, lines in found.items() if not re.search(" 0x| 0000|@plt", row)}
 
 
 def record_counts(stats: str) -> dict[str, int]:

@@ -71,7 +71,7 @@ def test_report_has_the_rows_that_perf_has(perfscope, corpus, tmp_path):
     def check(file):
         arguments = ["report", "--stdio", "-f", "--symfs", tmp_path, "-n", "--sort=comm,dso", "--no-children", "-g", "none", "-i", file["path"]]
         # perf cuts a thread's name to the width of the last that it saw.
-        extra = ["--no-branch-stack", "--column-widths=16,16,99,99"]
+        extra = ["--no-branch-stack", "--column-widths=99,99,99,99"]
         ours, theirs = rows(output(perfscope, *arguments)), rows(output("perf", *arguments, *extra))
         assert ours == theirs, (list(ours - theirs)[:3], list(theirs - ours)[:3])
 

@@ -52,12 +52,12 @@ def test_browser_expands_filters_zooms_and_annotates(perfscope, folder, terminal
     screen = terminal(f"{perfscope} report -i {folder}/data")
     assert "\\x1b[31m" in screen.shows(r"Children +Self +Command[\s\S]*\] main[\s\S]*Trust")
     screen.press("c").shows(r"Overhead.*\n\+.*spin", but_not="Children")
-    screen.press("/", "hot", "Space", "Enter").shows("filter: hot ", but_not="spin")
+    screen.press("/", "absent", "Enter").shows("filter: absent", but_not="spin")
     screen.press("Escape").shows("spin", but_not="filter:")
     screen.press("Enter").shows(r"\n- .*spin\n +---spin\n +(main|second)")
     screen.press("Enter").shows(r"\n\+ .*spin", but_not="---")
     assert screen.press("t").shows("only ").count("] spin") == 1
-    assert screen.press("t", "d").shows("only hot", but_not="libc|kernel").count("] spin") == 2
+    assert screen.press("t", "d").shows("only hot", but_not=r"libc|\[kernel").count("] spin") == 2
     screen.press("a").shows(r"spin in hot: \d+ samples[\s\S]*% +hot\.c:\d+ +.*total[\s\S]*% +[0-9a-f]+: +\w+")
     screen.press("q", "?").shows("zoom to the thread")
     screen.press("q").shows("only hot")
