@@ -1,5 +1,6 @@
 """Times commands beside their peers. A suite in suites/ has `cases(bench)`, which yields `Case`s."""
 
+import functools
 import os
 import statistics
 import subprocess
@@ -12,9 +13,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 Command = Sequence[str | Path]
 
-# A command is run until it has had this long, within the bounds on the number of runs.
+# A command is run again until it has had this long, or this many runs.
 SECONDS_FOR_COMMAND = 3.0
-FEWEST_RUNS, MOST_RUNS = 2, 15
+MOST_RUNS = 15
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,12 @@ def run(command: Command, cwd: Path | None = None) -> float:
     return time.perf_counter() - start
 
 
-def measure(command: Command, cwd: Path | None) -> Measurement:
+@functools.cache
+def measure(command: tuple[str | Path, ...], cwd: Path | None) -> Measurement:
     """The median wall time and the peak resident memory. The first run, under GNU time, gives the memory."""
     with tempfile.NamedTemporaryFile("r") as report:
         times = [run(["/usr/bin/time", "--format=%M", f"--output={report.name}", *command], cwd)]
         peak_bytes = int(report.read()) * 1024
-    while len(times) < FEWEST_RUNS or (len(times) < MOST_RUNS and sum(times) < SECONDS_FOR_COMMAND):
+    while len(times) < MOST_RUNS and sum(times) < SECONDS_FOR_COMMAND:
         times.append(run(command, cwd))
     return Measurement(statistics.median_low(times), peak_bytes)

@@ -19,8 +19,8 @@ def cell(result: Measurement) -> str:
 
 
 def row(case: Case) -> str:
-    ours = measure(case.ours, case.cwd)
-    peers = {name: measure(command, case.cwd) for name, command in case.peers.items()}
+    ours = measure(tuple(case.ours), case.cwd)
+    peers = {name: measure(tuple(command), case.cwd) for name, command in case.peers.items()}
     ratio = f"{min(peer.seconds for peer in peers.values()) / ours.seconds:.1f}x" if peers else ""
     beside = "<br>".join(f"{name}: {cell(result)}" for name, result in peers.items())
     return f"| {case.name} | {cell(ours)} | {beside} | {ratio} |"

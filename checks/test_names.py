@@ -4,10 +4,7 @@ import os
 import re
 import resource
 import shutil
-import socket
 import subprocess
-import time
-import urllib.request
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -130,21 +127,19 @@ def test_mini_debug_info_names_what_was_stripped(bench: Bench) -> None:
 
 @pytest.fixture
 def server(bench: Bench) -> Iterator[str]:
-    """A debuginfod on loopback that has the unstripped `app`."""
+    """A debuginfod that has the unstripped `app`. It listens on every interface, so it gets a network of its
+    own with only loopback, and `bench` runs perfscope there."""
     build(bench.folder)
     shell("mkdir served; cp app served; strip app", bench.folder)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["debuginfod", "-d", ":memory:", "-p", str(port), "-F", "served"]
-    url, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen(command, cwd=bench.folder, env={"PATH": os.environ["PATH"]}) as process:
+    url, serve = "http://127.0.0.1:8002", "ip link set lo up; touch isolated; exec debuginfod -d :memory: -p 8002 -F served"
+    with subprocess.Popen(["unshare", "--net", "sh", "-c", serve], cwd=bench.folder, env={"PATH": os.environ["PATH"]}) as process:
         try:
-            for _ in range(600):
-                try:
-                    direct.open(f"{url}/buildid/{build_id(bench.folder)}/debuginfo").close()
-                    break
-                except OSError:
-                    time.sleep(0.1)
+            enter, wrapper = f"{shutil.which('nsenter')} --target {process.pid} --net", bench.folder / "perfscope"
+            wrapper.write_text(f'#!/bin/sh\nexec {enter} {bench.perfscope} "$@"\n')
+            wrapper.chmod(0o755)
+            bench.perfscope = str(wrapper)
+            fetch = f"env -i DEBUGINFOD_URLS={url} DEBUGINFOD_CACHE_PATH=probe$try /usr/bin/debuginfod-find debuginfo {build_id(bench.folder)}"
+            shell(f"for try in $(seq 600); do [ -e isolated ] && {enter} {fetch} && exit; sleep 0.1; done; exit 1", bench.folder)
             yield url
         finally:
             process.kill()
