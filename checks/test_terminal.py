@@ -94,3 +94,9 @@ def test_annotate_lists_arm64_code_as_objdump_does(perfscope, perfscope_arm64, t
     dump = output("aarch64-linux-gnu-objdump", "--disassemble=spin", "--no-show-raw-insn", program)
     ours, theirs = (re.findall(r" ([0-9a-f]{6}):\s+([a-z]+)", text) for text in [listing, dump])
     assert len(ours) > 5 and ours == theirs and re.search(r"% +hot\.c:\d+ .*total", listing)
+
+
+def test_long_text_is_paged_and_short_text_is_left_on_the_screen(perfscope, folder, terminal):
+    screen = terminal(f"export PAGER=less; {perfscope} script -i {folder}/data; {perfscope} report --stdio -s comm -g none -i {folder}/data")
+    screen.shows(r"cpu-clock[\s\S]*\n:", but_not="status")
+    screen.press("q").shows(r"Children +Self[\s\S]*Trust[\s\S]*status 0")

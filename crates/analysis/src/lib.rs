@@ -4,6 +4,7 @@
 
 pub mod addresses;
 pub mod annotate;
+pub mod diff;
 mod error;
 pub mod export;
 mod filter;

@@ -21,14 +21,15 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    match Cli::parse_from(commands::with_equals(std::env::args_os().collect())).command.run() {
+    let status = match Cli::parse_from(commands::with_equals(std::env::args_os().collect())).command.run() {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "perfscope: {error:#}");
             ExitCode::FAILURE
         }
-    }
+    };
+    terminal::pager::finish().map_or(ExitCode::FAILURE, |()| status)
 }
 
 /// A reader such as `head` has seen enough, which is no fault.

@@ -4,7 +4,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::spaces::Spaces;
 use super::{History, Process, Space, Timeline};
-use crate::interner::Interner;
 
 impl Timeline {
     /// Keeps only the latest state of the threads that still run. Earlier spaces and names become invalid.
@@ -13,7 +12,7 @@ impl Timeline {
         self.threads.retain(|tid, _| *tid == 0 || self.running.contains_key(tid));
         self.processes.retain(|pid, _| pids.contains(pid));
 
-        let old_names = std::mem::replace(&mut self.names, Interner::default());
+        let old_names = std::mem::take(&mut self.names);
         for history in self.threads.values_mut() {
             let name =
                 history.latest().map(|name| super::NameIndex(self.names.intern(old_names[name.0].clone())));

@@ -49,7 +49,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let limit = args.percent_limit.unwrap_or(if wanted.is_some() { 0.0 } else { 1.0 });
 
-    let mut out = BufWriter::new(stdout::unbuffered()?);
+    let mut out = BufWriter::new(stdout::LongText::default());
     let (mut findings, mut shown) = (Vec::new(), 0);
     for event in (0..profile.events.len() as u32).map(EventId) {
         let mut table = Table::new(&profile, &[event], &[Key::Symbol], false);

@@ -2,11 +2,13 @@
 
 mod annotate;
 mod buildid_list;
+mod diff;
 mod doctor;
 mod evlist;
 mod export;
 mod inject;
 mod list;
+mod manual;
 mod profile;
 mod pt;
 mod record;
@@ -25,46 +27,52 @@ pub(crate) use record::spelling::with_equals;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    Doctor(doctor::Args),
     Profile(profile::Args),
-    Export(export::Args),
-    List(list::Args),
-    Inject(inject::Args),
-    Pt(pt::Args),
-    Record(Box<record::Args>),
-    Redact(redact::Args),
-    Stat(Box<stat::Args>),
-    Snapshot(Box<snapshot::Args>),
+    Top(top::Args),
     Report(report::Args),
     Script(script::Args),
     Annotate(annotate::Args),
-    Top(top::Args),
+    Diff(diff::Args),
+    Record(Box<record::Args>),
+    Export(export::Args),
+    Stat(Box<stat::Args>),
+    Snapshot(Box<snapshot::Args>),
     Evlist(evlist::Args),
     BuildidList(buildid_list::Args),
     Repair(repair::Args),
+    Redact(redact::Args),
+    Inject(inject::Args),
+    Pt(pt::Args),
+    List(list::Args),
+    Doctor(doctor::Args),
+    Completions(manual::CompletionArgs),
+    Man(manual::ManArgs),
     Version(version::Args),
 }
 
 impl Command {
     pub(crate) fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Doctor(args) => doctor::run(args),
-            Self::Export(args) => export::run(args),
-            Self::List(args) => list::run(args),
             Self::Profile(args) => profile::run(args),
-            Self::Inject(args) => inject::run(args),
-            Self::Pt(args) => pt::run(args),
-            Self::Redact(args) => redact::run(args),
             Self::Record(args) => record::run(*args),
             Self::Stat(args) => stat::run(*args),
+            Self::Top(args) => top::run(args),
             Self::Snapshot(args) => snapshot::run(*args),
             Self::Report(args) => report::run(args),
-            Self::Annotate(args) => annotate::run(args),
-            Self::Top(args) => top::run(args),
             Self::Script(args) => script::run(args),
+            Self::Annotate(args) => annotate::run(args),
+            Self::Diff(args) => diff::run(args),
+            Self::Export(args) => export::run(args),
             Self::Evlist(args) => evlist::run(args),
             Self::BuildidList(args) => buildid_list::run(args),
             Self::Repair(args) => repair::run(args),
+            Self::Redact(args) => redact::run(args),
+            Self::Inject(args) => inject::run(args),
+            Self::Pt(args) => pt::run(args),
+            Self::List(args) => list::run(args),
+            Self::Doctor(args) => doctor::run(args),
+            Self::Completions(args) => manual::completions(args),
+            Self::Man(args) => manual::man(args),
             Self::Version(args) => version::run(args),
         }
     }

@@ -74,7 +74,7 @@ impl Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (input, recording) =
         (&args.source.input, args.view.apply(&args.source.trace, args.source.recording()?)?);
-    let mut out = stdout::unbuffered()?;
+    let mut out = stdout::LongText::default();
     if args.header.is_wanted() {
         header::write(recording.metadata(), args.source.addresses.policy()?, &mut out)?;
     }

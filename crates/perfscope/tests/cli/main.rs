@@ -2,6 +2,7 @@
 
 mod annotate;
 mod counting;
+mod diff;
 mod export;
 mod pt;
 mod record;

@@ -25,7 +25,7 @@ use perfscope_format::SampleType;
 
 use crate::header::{self, HeaderArgs};
 use crate::options::input::SourceArgs;
-use crate::terminal::{progress, stdout};
+use crate::terminal::{can_draw, progress, stdout};
 use graph_style::GraphStyle;
 use plan::Plan;
 
@@ -103,8 +103,7 @@ impl Args {
             || self.quiet
             || self.field_separator.is_some()
             || self.header.is_wanted();
-        let can_draw = std::env::var_os("TERM").is_some_and(|kind| kind != "dumb");
-        !wants_text && can_draw && io::stdin().is_terminal() && io::stdout().is_terminal()
+        !wants_text && can_draw() && io::stdin().is_terminal() && io::stdout().is_terminal()
     }
 }
 
@@ -115,7 +114,7 @@ pub(crate) fn percentage(text: &str) -> Result<f64, &'static str> {
 pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     // In JSON each event has its own rows.
     args.no_group |= args.json;
-    let mut out = BufWriter::with_capacity(1 << 16, stdout::unbuffered()?);
+    let mut out = BufWriter::with_capacity(1 << 16, stdout::LongText::default());
     let trust = report(&args, &mut out)?;
     out.flush()?;
     trust.map_or(Ok(()), |trust| args.source.input.conclude(&trust))?;

@@ -139,9 +139,10 @@ impl Browser {
             (None, Some(first)) => format!("Trust (1 of {}, w for all): {}", findings.len(), first.message),
             (None, None) => profile.trust.to_string(),
         };
+        let title = format!(" {}", parts.join(", "));
         let prompt = format!("Filter: {}_", self.choices.filter);
         let page = Page {
-            title: &printable(&format!(" {}", parts.join(", "))).into_owned(),
+            title: &printable(&title),
             heading: &list.map(List::heading).unwrap_or_default(),
             lines: list.map_or(0, List::len),
             line: &|number| list.map(|list| list.line(number)).unwrap_or_default(),
