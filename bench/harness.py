@@ -1,7 +1,7 @@
 """Times commands beside their peers. A suite in suites/ has `cases(bench)`, which yields `Case`s."""
 
 import functools
-import os
+
 import statistics
 import subprocess
 import tempfile
@@ -63,7 +63,7 @@ def run(command: Command, cwd: Path | None = None) -> float:
     start = time.perf_counter()
     result = subprocess.run(command, cwd=cwd, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
     if result.returncode != 0:
-        raise RuntimeError(f"{' '.join(map(os.fspath, command))} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
+        raise RuntimeError(f"{' '.join(map(str, command))} failed:\n{result.stderr.decode(errors='replace')[-2000:]}")
     return time.perf_counter() - start
 
 

@@ -1,15 +1,16 @@
 //! From a sample's addresses to places in binaries. Each worker has a resolver of its own.
 
 mod call_records;
+mod locations;
 mod stack;
 
 pub(crate) use call_records::full_call_records;
 
 use perfscope_format::{CpuMode, Sample};
 
-use crate::interner::Interner;
 use crate::timeline::{BinaryIndex, Space, Task, Timeline};
 use crate::unwind::Walker;
+use locations::Locations;
 
 /// A place in a binary, which is the same in every process that maps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -71,7 +72,7 @@ impl Scope {
     }
 
     #[inline(never)]
-    fn number(self, timeline: &Timeline, address: u64, locations: &mut Interner<Location>) -> u32 {
+    fn number(self, timeline: &Timeline, address: u64, locations: &mut Locations) -> u32 {
         locations.intern(self.locate(timeline, address))
     }
 
@@ -97,7 +98,7 @@ pub(crate) struct Resolver {
     recent: Vec<Task>,
     /// The address, scope and location last seen at each hash.
     cache: Vec<(u64, u32, u32)>,
-    locations: Interner<Location>,
+    locations: Locations,
     walker: Walker,
 }
 
@@ -107,7 +108,7 @@ impl Default for Resolver {
             task: Task::default(),
             recent: vec![Task::default(); RECENT_TASKS],
             cache: vec![(0, 0, 0); 1 << CACHE_BITS],
-            locations: Interner::default(),
+            locations: Locations::default(),
             walker: Walker::default(),
         }
     }
@@ -179,11 +180,11 @@ impl Resolver {
 
     #[inline]
     pub(crate) fn location(&self, id: LocationId) -> Location {
-        self.locations[id.0]
+        self.locations.values[id.0 as usize]
     }
 
     /// Every location so far, in the order of their ids.
     pub(crate) fn locations(&self) -> &[Location] {
-        self.locations.values()
+        &self.locations.values
     }
 }

@@ -31,6 +31,7 @@ pub(crate) struct StyleId(usize);
 /// What is known of a sampled address.
 #[derive(Clone, Copy)]
 struct Verdict {
+    binary: BinaryIndex,
     has_name: bool,
     /// Whether the filter lets it through.
     kept: bool,
@@ -73,8 +74,8 @@ impl Places {
     /// Counts a sample at `leaf` for the trust summary, and says whether the filter keeps it.
     #[inline]
     pub(crate) fn judge(&mut self, context: &Context, resolver: &Resolver, leaf: LocationId) -> bool {
-        let location = resolver.location(leaf);
         let verdict = self.verdicts.get(leaf.0 as usize).copied().flatten().unwrap_or_else(|| {
+            let location = resolver.location(leaf);
             let (binary, names) = &*self.binary(context, location.binary);
             let symbol = names.symbol(location.offset);
             let name = symbol
@@ -82,12 +83,13 @@ impl Places {
                 .filter(|_| context.filter.looks_at_code())
                 .map(|symbol| context.names.display(symbol.name));
             let verdict = Verdict {
+                binary: location.binary,
                 has_name: symbol.is_some(),
                 kept: context.filter.keeps_code(binary, name.as_deref()),
             };
             *slot(&mut self.verdicts, leaf).insert(verdict)
         });
-        self.unresolved.count(location.binary, verdict.has_name, verdict.kept.into());
+        self.unresolved.count(verdict.binary, verdict.has_name, verdict.kept.into());
         verdict.kept
     }
 

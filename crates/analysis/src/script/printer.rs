@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Resolved, Resolver};
 use crate::stream::Printer;
+use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
 
 /// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
@@ -35,6 +36,16 @@ pub(crate) struct Layout {
     frame: StyleId,
 }
 
+const RECENT_THREADS: usize = 64;
+
+#[derive(Clone, Default)]
+struct ShownThread {
+    key: Option<(i32, i32, Option<NameIndex>)>,
+    name: Vec<u8>,
+    /// Whether the filter lets it through.
+    kept: bool,
+}
+
 pub(crate) struct SamplePrinter<'a> {
     pub(crate) options: &'a ScriptOptions,
     pub(crate) resolver: Resolver,
@@ -42,8 +53,9 @@ pub(crate) struct SamplePrinter<'a> {
     pub(crate) layouts: Vec<Layout>,
     tracepoints: Tracepoints,
     arch: String,
-    /// The name of the thread that the resolver entered last, or nothing if the filter leaves it out.
-    thread_name: Option<Vec<u8>>,
+    /// Recent threads by their ids, and which of them the resolver entered last.
+    threads: Vec<ShownThread>,
+    thread: usize,
     frames: Vec<Resolved>,
     branches: BranchTexts,
     pub(super) traced: trace::Memory,
@@ -59,7 +71,8 @@ impl<'a> SamplePrinter<'a> {
             layouts,
             tracepoints,
             arch: String::new(),
-            thread_name: None,
+            threads: vec![ShownThread::default(); RECENT_THREADS],
+            thread: 0,
             frames: Vec::new(),
             branches: BranchTexts::default(),
             traced: trace::Memory::default(),
@@ -100,13 +113,18 @@ impl<'a> SamplePrinter<'a> {
     #[inline]
     pub(crate) fn enter(&mut self, context: &Context, pid: i32, tid: i32, moment: u64) -> bool {
         if self.resolver.enter(&context.timeline, pid, tid, moment) {
-            let name = context.timeline.thread_name(self.resolver.task().name, tid);
-            let mut text = self.thread_name.take().unwrap_or_default();
-            text.clear();
-            text.name(&name);
-            self.thread_name = context.filter.keeps_thread(pid, tid, &name).then_some(text);
+            let (name, recent) = (self.resolver.task().name, tid as usize % RECENT_THREADS);
+            let shown = &mut self.threads[recent];
+            if shown.key != Some((pid, tid, name)) {
+                let text = context.timeline.thread_name(name, tid);
+                (shown.key, shown.kept) =
+                    (Some((pid, tid, name)), context.filter.keeps_thread(pid, tid, &text));
+                shown.name.clear();
+                shown.name.name(&text);
+            }
+            self.thread = recent;
         }
-        self.thread_name.is_some()
+        self.threads[self.thread].kept
     }
 
     /// The start of a line, up to the time, for the thread that was entered last.
@@ -114,8 +132,7 @@ impl<'a> SamplePrinter<'a> {
     pub(crate) fn head(&self, id: &SampleId, misc: impl FnOnce() -> String, out: &mut Vec<u8>) {
         let Some(Layout { fields, shows_stack, .. }) = self.layouts.get(id.event) else { return };
         if fields.contains(Fields::COMM) {
-            out.right(self.thread_name.as_deref().unwrap_or_default(), if *shows_stack { 0 } else { 16 })
-                .put(" ");
+            out.right(&self.threads[self.thread].name, if *shows_stack { 0 } else { 16 }).put(" ");
         }
         match (fields.contains(Fields::PID), fields.contains(Fields::TID)) {
             (true, true) => {

@@ -9,7 +9,7 @@ use crate::export::printable;
 pub(crate) trait Text {
     fn put(&mut self, text: impl AsRef<[u8]>) -> &mut Self;
     fn right(&mut self, text: impl AsRef<[u8]>, width: usize) -> &mut Self;
-    fn decimal(&mut self, value: impl itoa::Integer, width: usize) -> &mut Self;
+    fn decimal(&mut self, value: impl Into<i128>, width: usize) -> &mut Self;
     /// With zeros in front, up to `digits`.
     fn digits(&mut self, value: u64, digits: usize) -> &mut Self;
     fn hex(&mut self, value: u64, width: usize) -> &mut Self;
@@ -17,6 +17,27 @@ pub(crate) trait Text {
     fn name(&mut self, name: &str) -> &mut Self;
     /// For what is too rare to need speed.
     fn format(&mut self, arguments: fmt::Arguments<'_>) -> &mut Self;
+}
+
+const SHORT: usize = 32;
+
+/// Appends the first `length` bytes. A copy of a fixed size is two instructions, and any other is a call.
+#[inline]
+fn put_short(out: &mut Vec<u8>, bytes: &[u8; SHORT], length: usize) {
+    let end = out.len() + length;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
+}
+
+#[inline]
+fn put_number(out: &mut Vec<u8>, mut value: u64, width: usize, fill: u8) -> &mut Vec<u8> {
+    let digits = value.checked_ilog10().unwrap_or(0) as usize + 1;
+    put_short(out, &[fill; SHORT], width.clamp(digits, SHORT));
+    for place in out.iter_mut().rev().take(digits) {
+        *place = b'0' + (value % 10) as u8;
+        value /= 10;
+    }
+    out
 }
 
 impl Text for Vec<u8> {
@@ -28,21 +49,25 @@ impl Text for Vec<u8> {
 
     #[inline]
     fn right(&mut self, text: impl AsRef<[u8]>, width: usize) -> &mut Self {
-        self.resize(self.len() + width.saturating_sub(text.as_ref().len()), b' ');
+        match width.saturating_sub(text.as_ref().len()) {
+            0 => {}
+            padding @ ..=SHORT => put_short(self, &[b' '; SHORT], padding),
+            padding => self.resize(self.len() + padding, b' '),
+        }
         self.put(text)
     }
 
     #[inline]
-    fn decimal(&mut self, value: impl itoa::Integer, width: usize) -> &mut Self {
-        self.right(itoa::Buffer::new().format(value), width)
+    fn decimal(&mut self, value: impl Into<i128>, width: usize) -> &mut Self {
+        match value.into() {
+            value @ 0.. => put_number(self, value as u64, width, b' '),
+            negative => self.right(negative.to_string(), width),
+        }
     }
 
     #[inline]
     fn digits(&mut self, value: u64, digits: usize) -> &mut Self {
-        let mut buffer = itoa::Buffer::new();
-        let text = buffer.format(value);
-        self.resize(self.len() + digits.saturating_sub(text.len()), b'0');
-        self.put(text)
+        put_number(self, value, digits, b'0')
     }
 
     #[inline]
@@ -59,7 +84,11 @@ impl Text for Vec<u8> {
             nibbles = (nibbles | nibbles << shift) & mask;
         }
         let characters = nibbles + ones * u128::from(b'0') + ((nibbles + ones * 6) >> 4 & ones) * 39;
-        self.right(&characters.to_be_bytes()[((value | 1).leading_zeros() / 4) as usize..], width)
+        let digits = 16 - ((value | 1).leading_zeros() / 4) as usize;
+        let mut text = [0; SHORT];
+        text[..16].copy_from_slice(&(characters << (8 * (16 - digits))).to_be_bytes());
+        put_short(self.right("", width.saturating_sub(digits)), &text, digits);
+        self
     }
 
     #[inline]
