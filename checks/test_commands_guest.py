@@ -64,14 +64,14 @@ perfscope stat -G in true 2>out/bare-cgroup && exit 1
 echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 stat cgroups -a -G in,out -e uprobe:spin:leaf,uprobe:spin:leaf sh -c 'spin 1 7; echo 0 >/sys/fs/cgroup/in/cgroup.procs; spin 1 100'
 
-su user -c '/work/perfscope stat true' 2>out/paranoid-3 && exit 1
+su user -c '/job/perfscope stat true' 2>out/paranoid-3 && exit 1
 sysctl -w kernel.perf_event_paranoid=2
 cp spin setuid && chmod 4755 setuid
-su user -c '/work/perfscope stat --json -o out/setuid -e instructions ./setuid 1000'
-su user -c '/work/perfscope stat --json -o out/user ./spin 1000000'
-su user -c '/work/perfscope doctor --json' >out/doctor-user
+su user -c '/job/perfscope stat --json -o out/setuid -e instructions ./setuid 1000'
+su user -c '/job/perfscope stat --json -o out/user ./spin 1000000'
+su user -c '/job/perfscope doctor --json' >out/doctor-user
 mount -o remount,mode=750,gid=1000 /sys/kernel/tracing
-su user -c '/work/perfscope stat --json -o out/user-tracepoint -e syscalls:sys_enter_getppid ./spin 1 100'
+su user -c '/job/perfscope stat --json -o out/user-tracepoint -e syscalls:sys_enter_getppid ./spin 1 100'
 
 umount /sys/kernel/tracing
 stat unmounted -e syscalls:sys_enter_getppid,uprobe:spin:leaf spin 1 100
@@ -82,7 +82,7 @@ first() { su $who -c "cat /proc/kallsyms" | grep -m1 ' [Tt] '; }
 for restrict in 0 1 2; do for paranoid in 1 2; do for who in root user; do
     sysctl -w kernel.kptr_restrict=$restrict kernel.perf_event_paranoid=$paranoid
     name=out/pointers-$restrict-$paranoid-$who
-    su $who -c '/work/perfscope doctor --json' >$name
+    su $who -c '/job/perfscope doctor --json' >$name
     first >$name-before
     fix=$(grep -A3 '"name": "kernel symbols"' $name | sed -n 's/.*"fix": "sudo \\(.*\\)"/\\1/p')
     $fix

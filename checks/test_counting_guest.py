@@ -40,7 +40,7 @@ def booted(cpu: str) -> Result:
         {ALLOW_REGISTERS}
         for proof in loop cost between multiplex throttle; do arm64_proof $proof >out/$proof; done
         sysctl -w kernel.perf_event_paranoid=2
-        su user -c '/work/arm64_proof loop' >out/user-loop
+        su user -c '/job/arm64_proof loop' >out/user-loop
     """
     return Guest(cpu=cpu).run(script, [proof()]).check()
 

@@ -26,7 +26,7 @@ def first_boot(perfscope: str) -> Result:
         label = f"{restriction}-{paranoid}-{user}"
         script += [
             f"sysctl -qw kernel.kptr_restrict={restriction} kernel.perf_event_paranoid={paranoid}",
-            f"su {user} -c 'PATH=/work:$PATH; cd /work; {export('out/bare', label)}'",
+            f"su {user} -c 'PATH=/job:$PATH; cd /job; {export('out/bare', label)}'",
         ]
     script += ["sysctl -qw kernel.kptr_restrict=2", f"perfscope record -q -o hidden.data {WORK}"]
     script += ["sysctl -qw kernel.kptr_restrict=0", export("hidden", "hidden"), export("out/stored", "stored")]

@@ -16,7 +16,7 @@ FUNCTION = "do_sys_openat2"
 SCRIPT = f"""
 take() {{
     name=$1; shift
-    BRANCH_DUMP=out/$name.program LD_PRELOAD=/work/hardware.so perfscope snapshot --json "$@" >out/$name 2>out/$name.said
+    BRANCH_DUMP=out/$name.program LD_PRELOAD=/job/hardware.so perfscope snapshot --json "$@" >out/$name 2>out/$name.said
 }}
 for probe in kprobe fentry; do take $probe --$probe {FUNCTION} -- validate 1 2 /; done
 for probe in kretprobe fexit; do take $probe --$probe {FUNCTION} --when error -- validate 1 2 /; done

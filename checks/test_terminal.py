@@ -88,8 +88,8 @@ def test_annotate_lists_arm64_code_as_objdump_does(perfscope, perfscope_arm64, t
     program = tmp_path / "hot"
     subprocess.run(["aarch64-linux-gnu-gcc", "-O1", "-g", "-static", "-pthread", SOURCE, "-o", program], check=True)
     Guest().run("perfscope record -e cpu-clock -o out/data ./hot 100", [perfscope_arm64, program]).check().save(tmp_path)
-    (tmp_path / "root/run").mkdir(parents=True)
-    os.link(program, tmp_path / "root/run/hot")
+    (tmp_path / "root/job").mkdir(parents=True)
+    os.link(program, tmp_path / "root/job/hot")
     listing = output(perfscope, "annotate", "-i", tmp_path / "data", "--symfs", tmp_path / "root", "spin")
     dump = output("aarch64-linux-gnu-objdump", "--disassemble=spin", "--no-show-raw-insn", program)
     ours, theirs = (re.findall(r" ([0-9a-f]{6}):\s+([a-z]+)", text) for text in [listing, dump])

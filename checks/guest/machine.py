@@ -60,7 +60,7 @@ class Guest:
     timeout_seconds: int = 600
 
     def run(self, script: str, files: Iterable[Path | str] = ()) -> Result:
-        """Runs `script` as root in /work, which holds `files` and is on PATH. `su user -c` drops privilege.
+        """Runs `script` as root in /job, which holds `files` and is on PATH. `su user -c` drops privilege.
 
         An amd64 program may be dynamic: the host's libraries go with it.
         """
@@ -73,7 +73,7 @@ class Guest:
             "script": script.encode(),
         }
         for file in map(Path, files):
-            content[f"work/{file.name}"] = file.read_bytes()
+            content[f"job/{file.name}"] = file.read_bytes()
             content |= {library[1:]: Path(library).read_bytes() for library in _libraries(file)}
         with tempfile.NamedTemporaryFile() as initrd:
             initrd.write(initramfs.pack(content))

@@ -50,10 +50,15 @@ impl Context {
         if !filter.times.is_everything() && lacks(SampleType::TIME) {
             return Err(Error::Request("its samples have no times: record with -T to filter by time".into()));
         }
+        let mut timeline = Timeline::new(metadata);
+        // A recorder that may not see kernel addresses can leave the mapping out.
+        if name_options.kallsyms.is_some() || name_options.vmlinux.is_some() {
+            timeline.assume_kernel_image();
+        }
         Ok(Self {
             metadata: metadata.clone(),
             codec: Codec::new(metadata),
-            timeline: Timeline::new(metadata),
+            timeline,
             names: Arc::new(Names::new(metadata, name_options.clone())?),
             unwinding: Unwinding::new(metadata),
             traces: Traces::default(),

@@ -108,6 +108,11 @@ impl Timeline {
         timeline
     }
 
+    /// Gives every kernel address to the kernel's image, until a record says where that is.
+    pub(crate) fn assume_kernel_image(&mut self) {
+        self.kernel_image.end = u64::MAX;
+    }
+
     /// Takes in the build ids that a pipe has brought since.
     pub(crate) fn learn_build_ids(&mut self, metadata: &Metadata) {
         self.binaries.learn_build_ids(metadata);

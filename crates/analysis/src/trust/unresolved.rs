@@ -120,7 +120,7 @@ fn explain(context: &Context, binary: BinaryIndex, nameless: u64) -> Option<(&'s
             BinaryIndex::UNKNOWN | BinaryIndex::UNKNOWN_KERNEL => (
                 "unmapped_address",
                 "the recording has no mapping there".into(),
-                "if records were lost, record with larger rings (-m); a user-only hardware event also skids into the kernel, which :pp prevents",
+                "if records were lost, record with larger rings (-m); a user-only hardware event also skids into the kernel, which :pp prevents; if the recorder could not see kernel addresses, give --kallsyms",
             ),
             _ => ("no_symbol", format!("no symbol of {} covers them", context.timeline.binary(binary).path), "install the debug symbols, or build without stripping"),
         };

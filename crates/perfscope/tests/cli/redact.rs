@@ -3,20 +3,26 @@
 use std::fs::{self, File};
 use std::process::Command;
 
+use perfscope_format::record::{Mmap, Text};
 use perfscope_format::{
-    Attr, Codec, CpuMode, Endian, Event, EventType, Metadata, Sample, SampleType, Writer,
+    Attr, Codec, CpuMode, Endian, Event, EventType, Metadata, Record, Sample, SampleId, SampleType, Writer,
 };
 use tempfile::TempDir;
 
 const KERNEL: u64 = 0xffff_ffff_9a12_3456;
 
-/// A folder with `in.data`, which has one sample in the kernel.
+/// A folder with `in.data`, which has the kernel's mapping and one sample in it.
 fn folder() -> TempDir {
     let mut attr = Attr::new(EventType::SOFTWARE, 0);
     (attr.sample_type, attr.sample_period) = (SampleType::IP | SampleType::TID, 1);
     let metadata = Metadata::new(Endian::NATIVE, vec![Event::new("cpu-clock", attr, vec![1])]);
     let (mut sample, mut records) = (Sample::default(), Vec::new());
     (sample.ip, sample.mode) = (KERNEL, CpuMode::Kernel);
+    let (address, path) = (KERNEL & !0xff_ffff, Text(b"[kernel.kallsyms]_text"));
+    let image = Mmap { pid: -1, tid: 0, address, length: 1 << 24, offset: address, file: None, path };
+    Codec::new(&metadata)
+        .encode(&Record::Mmap(image), CpuMode::Kernel as u16, &SampleId::default(), &mut records)
+        .unwrap();
     Codec::new(&metadata).encode_sample(&sample, &mut records).unwrap();
     let folder = TempDir::new().unwrap();
     let mut writer =
