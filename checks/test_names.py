@@ -160,6 +160,8 @@ def test_a_rebuilt_binary_keeps_its_old_names_or_has_none(bench: Bench, flags: s
     build(bench.folder, flags)
     bench.record("./app", "-o ours.data")
     bench.record_with_perf(flags="-N -o plain.data")
+    # A link, such as perf's cache makes, changes nothing.
+    os.link(bench.folder / "app", bench.folder / "link")
     before = bench.see("-i", "ours.data")
     assert before.share(INLINED) > 0.3 and bench.see("-i", "plain.data").share(INLINED) > 0.3
     build(bench.folder, flags, function="play")

@@ -81,7 +81,8 @@ def test_script_has_the_newest_perfs_fields(perfscope, perf_newest, recorded):
 )
 def test_report_has_perfs_rows(perfscope, recorded, name, flags):
     arguments = ["report", "--stdio", "--no-inline", *flags, "-i", recorded / name]
-    ours, theirs = rows(output(perfscope, *arguments)), rows(output("perf", *arguments, WIDE))
+    # A wide CPU column would be filled with zeros.
+    ours, theirs = rows(output(perfscope, *arguments)), rows(output("perf", *arguments, "-w16,16,16,16,3,99" if "-F" in flags else WIDE))
     different = [row for row in (ours - theirs) + (theirs - ours) if not row[-1].endswith("@plt")]
     by_symbol = "--sort" not in flags and "-F" not in flags
     assert ours and len(different) <= (len(ours) / 25 if by_symbol else 0), different[:6]

@@ -92,16 +92,18 @@ fn verify(context: &Context, key: &BinaryKey, found: &ElfFile) -> Result<(), Pro
         return if stored.version == file.version() { Ok(()) } else { changed("another size or time") };
     }
     // Device numbers are not compared: on overlays and btrfs, stat and MMAP2 give different ones.
-    let seconds = match key.inode.filter(|&(_, _, inode, _)| inode != 0) {
-        Some((_, _, inode, _)) if inode == file.status.ino() => {
-            (file.status.ctime(), file.status.ctime_nsec())
+    let status = &file.status;
+    let written = match key.inode.filter(|&(_, _, inode, _)| inode != 0) {
+        // A new link also moves the change time, and perf links binaries into its cache.
+        Some((_, _, inode, _)) if inode == status.ino() && status.nlink() > 1 => {
+            status.modified().ok().max(status.created().ok())
         }
+        Some((_, _, inode, _)) if inode == status.ino() => SystemTime::UNIX_EPOCH
+            .checked_add(Duration::new(status.ctime().max(0) as u64, status.ctime_nsec() as u32)),
         _ if context.origin.is_another_machine() => return Err(Problem::foreign(&key.path)),
         Some(_) => return changed("another inode"),
-        None => (file.status.mtime(), file.status.mtime_nsec()),
+        None => status.modified().ok(),
     };
-    let written =
-        SystemTime::UNIX_EPOCH.checked_add(Duration::new(seconds.0.max(0) as u64, seconds.1 as u32));
     match context.origin.ended {
         Some(ended) if written.is_none_or(|written| written > ended) => changed("written later"),
         _ => Ok(()),
