@@ -7,10 +7,9 @@ peers=${PERFSCOPE_PEERS:-$HOME/.cache/perfscope/peers}
 
 {
     [ -x "$peers/bin/samply" ] || micromamba create --quiet --yes --prefix "$peers" --channel conda-forge samply=0.13.1
-    for crate in inferno:inferno-collapse-perf flamegraph:cargo-flamegraph; do
-        [ -x "$peers/bin/${crate#*:}" ] ||
-            cargo install --quiet --debug --root "$peers" --target-dir "$peers/target" --bin "${crate#*:}" "${crate%:*}"
-    done
+    install=(cargo install --quiet --debug --force --root "$peers" --target-dir "$peers/target")
+    [ -x "$peers/bin/inferno-collapse-perf" ] || "${install[@]}" --bin inferno-collapse-perf inferno
+    [ -x "$peers/bin/flamegraph" ] || "${install[@]}" flamegraph
     rm -rf "$peers/target"
     npm install --silent --no-package-lock --prefix "$checks"
 } >&2

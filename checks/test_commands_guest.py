@@ -131,8 +131,9 @@ def test_doctor_reads_the_register_once_it_is_allowed(boots: dict[str, Result], 
 
 
 @pytest.mark.parametrize("cpu", ["cortex-a57", "max"])
-def test_stat_counts_a_known_loop_exactly(boots: dict[str, Result], cpu: str) -> None:
-    assert values(boots[cpu], "long")[0] - values(boots[cpu], "short")[0] == 4_000_000
+def test_stat_counts_a_known_loop(boots: dict[str, Result], cpu: str) -> None:
+    # Two processes start and fork a few instructions differently. The library's check of a bare loop is exact.
+    assert values(boots[cpu], "long")[0] - values(boots[cpu], "short")[0] == pytest.approx(4_000_000, abs=100)
 
 
 @pytest.mark.parametrize("cpu", ["cortex-a57", "max"])

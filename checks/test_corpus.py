@@ -57,7 +57,7 @@ def test_the_corrupted_file_gets_its_offset(perfscope, corpus):
 def test_script_prints_what_perf_prints(perfscope, corpus, tmp_path):
     def check(file):
         # None of the binaries are here, and perf would name some addresses from this machine's.
-        arguments = ["script", "-f", "--symfs", tmp_path, "-F", "-sym,-symoff,-data_src", "-i", file["path"]]
+        arguments = ["script", "-f", "--max-stack=1000", "--symfs", tmp_path, "-F", "-sym,-symoff,-data_src", "-i", file["path"]]
         if "STACK_USER" in file["features"]:
             # perf drops even the first frame of a stack that it cannot unwind.
             arguments.append("-G")

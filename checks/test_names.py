@@ -298,7 +298,7 @@ def test_rusts_inlines_and_lines_are_llvm_symbolizers(bench: Bench, mangling: st
     shell(f"rustc -O -g -C relocation-model=static {mangling} app.rs", bench.folder)
     bench.record("./app")
     seen = bench.see()
-    assert "BTreeSet" in seen.text and not re.search(r"_ZN|\b_R[A-Z]|\$LT\$|::h[0-9a-f]{16}", seen.text)
+    assert "alloc::collections::btree::" in seen.text and not re.search(r"_ZN|\b_R[A-Z]|\$LT\$|::h[0-9a-f]{16}", seen.text)
 
     script = shell(f"{bench.perfscope} script --dsos app -F ip,srcline", bench.folder)
     ours = dict(re.findall(r"([0-9a-f]+)\n +(\S+\.rs:[1-9]\d*)", script))
