@@ -12,13 +12,17 @@ pub(crate) const KERNEL_NAME: &str = "[kernel.kallsyms]";
 
 /// Returns false if the addresses are hidden.
 pub(crate) fn add_kernel_maps(kernel: KernelRef, to: &mut Encoder<'_>) -> bool {
-    let Some((symbol, start, length)) = kernel_text(kernel) else { return false };
     let mut add = |name: String, address, length, offset| {
         let path = Text(name.as_bytes());
         to.add(
             &Record::Mmap(Mmap { pid: -1, tid: 0, address, length, offset, file: None, path }),
             CpuMode::Kernel as u16,
         );
+    };
+    let Some((symbol, start, length)) = kernel_text(kernel) else {
+        // Zeros tell a reader that the kernel is there, but not where.
+        add(format!("{KERNEL_NAME}_text"), 0, 0, 0);
+        return false;
     };
     // A reader relocates its symbols by comparing this one's address, which stands in the offset.
     add(format!("{KERNEL_NAME}{symbol}"), start, length, start);
