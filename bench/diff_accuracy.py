@@ -28,15 +28,16 @@ def main() -> None:
         pools = {pool: [folder / f"{pool}-{number}" for number in range(RUNS)] for pool in [-1, *GROWTHS]}
         for number in range(RUNS):
             for growth, paths in pools.items():
-                run([PERFSCOPE, "record", "-e", "cpu-clock:u", "-F", "10000", "-o", paths[number], folder / "app", str(max(growth, 0))])
+                run([PERFSCOPE, "record", "-e", "cpu-clock:u", "-F", "4000", "-o", paths[number], folder / "app", str(max(growth, 0))])
         print(f"| Runs a side | {' | '.join(f'+{growth}%' for growth in GROWTHS)} |\n|{' --- |' * (len(GROWTHS) + 1)}")
         for runs in [1, 3, 5]:
             cells = []
             for growth in GROWTHS:
                 diff: list[str | Path] = [PERFSCOPE, "diff", "--fail-above", "0"]
                 sides = ([*diff, "--old", *chance.sample(pools[-1], runs), "--new", *chance.sample(pools[growth], runs)] for _ in range(DRAWS))
-                statuses = [subprocess.run(command, capture_output=True).returncode for command in sides]
-                assert set(statuses) <= {0, 1}
+                results = [subprocess.run(command, capture_output=True, text=True) for command in sides]
+                statuses = [result.returncode for result in results]
+                assert set(statuses) <= {0, 1}, [result.stderr for result in results if result.returncode > 1][0]
                 cells.append(f"{sum(statuses)} of {DRAWS}")
             print(f"| {runs} | {' | '.join(cells)} |")
 
