@@ -45,7 +45,8 @@ fn shell(folder: &TempDir, line: &str) -> (i32, String) {
 fn check_fails_before_redaction_and_passes_after_it() {
     let folder = folder();
     let (status, text) = shell(&folder, "$P redact --check -i in.data");
-    assert!(status == 1 && text.contains("1  kernel addresses"), "{text}");
+    // The sample's, and the start and the offset of the mapping.
+    assert!(status == 1 && text.contains(" 3  kernel addresses"), "{text}");
     for redact in [
         "$P redact -i in.data -o out.data",
         "cat in.data | $P redact -z -i - -o - >out.data",
