@@ -212,6 +212,7 @@ fn a_uprobe_counts_every_call_or_is_refused() {
         |name| doctor["checks"].as_array().unwrap().iter().any(|c| c["name"] == name && c["status"] == "ok");
     if works("uprobes") && works("tracepoints") {
         assert_eq!(counts(&ran.stderr), [110]);
+        assert!(ran.stderr.contains("may be too low"), "{}", ran.stderr);
         assert!(run_in(&folder, "stat -e uprobe:faults:tuoch", "true").stderr.contains("did you mean touch"));
     } else {
         assert!(ran.code == Some(1) && ran.stderr.contains("uprobe"), "{}", ran.stderr);

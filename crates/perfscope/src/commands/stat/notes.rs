@@ -54,6 +54,13 @@ impl Note {
         )
     }
 
+    pub(super) fn uprobe() -> Self {
+        Self::new(
+            "may be too low if threads ended early: the kernel can then take a uprobe out of their process",
+            "for a program with threads, count whole CPUs with -a",
+        )
+    }
+
     pub(super) fn scaled() -> Self {
         Self::new(
             "took turns on the PMU, and scaled up from the share of time shown",

@@ -17,6 +17,8 @@ static void *work(void *unused) {
     madvise(memory, pages * size, MADV_NOHUGEPAGE);
     pthread_barrier_wait(&start);
     for (long page = 0; page < pages; page++) touch(memory + page * size);
+    // The kernel can drop a uprobe from a process when one of its threads ends, so both finish first.
+    pthread_barrier_wait(&start);
     return unused;
 }
 
