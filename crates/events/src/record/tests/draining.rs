@@ -85,7 +85,8 @@ fn a_stalled_writer_costs_counted_samples_and_no_mapping() {
         "{summary:?}"
     );
     assert!(kinds(&summary.remarks).contains(&"shed_samples"));
-    assert_eq!(census(summary.path.unwrap()), [summary.samples, 21, summary.lost, summary.lost]);
+    // One of the mappings is the kernel's.
+    assert_eq!(census(summary.path.unwrap()), [summary.samples, 22, summary.lost, summary.lost]);
 }
 
 #[test]
