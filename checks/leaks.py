@@ -62,7 +62,8 @@ class Recording:
             for at in range(attrs, attrs + attrs_size, size):
                 ids, ids_size = struct.unpack_from("<QQ", data, at + size - 16)
                 self._add_event(data[at : at + size - 16], data[ids : ids + ids_size])
-            self._note_opaque(data[end:])
+            # Our own sections come last, and their varints can look like addresses. They are searched, not guessed at.
+            self._note_opaque(data[end:].split(b"PSPRIVA1")[0])
         stream = b"".join(self._walk(data[start:end]))
         # perf never ends its one frame, which zstd takes for a failure after giving all that it holds.
         inner = subprocess.run(["zstd", "-dc"], input=stream, capture_output=True).stdout if stream else b""
