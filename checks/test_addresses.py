@@ -126,5 +126,5 @@ def test_names_outlive_their_files_and_paths(perfscope: str, tmp_path: Path) -> 
     Path(f"/tmp/perf-{pid}.map").unlink()
     assert output(*folded, tmp_path / "copy") == expected and b";spin " in expected and b"hot" in expected
     host = subprocess.check_output(["uname", "-n"]).strip() + b"\0"
-    assert not [text for text in [b"private", tmp_path.name.encode(), host] if text in (tmp_path / "copy").read_bytes()]
+    assert not [text for text in [folder.name.encode(), tmp_path.name.encode(), host] if text in (tmp_path / "copy").read_bytes()]
     assert b"spin.c:1" in output(perfscope, "script", "-F", "+srcline", "-i", tmp_path / "copy")
