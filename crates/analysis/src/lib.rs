@@ -1,6 +1,11 @@
 //! Turn perf.data recordings into profiles, ordered samples and exports.
 //!
-//! Open a [`Recording`], then count it into a [`profile::Profile`] or print its samples in order.
+//! Open a `Recording`, then count it into a `Profile` or print its samples in order.
+//!
+//! **This crate is a part of the `perfscope` command, and promises nothing.** Any release may change any item, so
+//! none is listed. To embed perfscope, use `perfscope-events`, `perfscope-format` or `perfscope-pt`.
+
+#![cfg_attr(doc, doc(hidden))]
 
 pub mod addresses;
 pub mod annotate;

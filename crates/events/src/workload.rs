@@ -32,6 +32,7 @@ pub struct Workload {
 
 /// Where a workload's standard output goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Stdout {
     /// Where ours goes.
     Inherit,

@@ -86,6 +86,7 @@ impl Codec {
 
     /// The event and the time of a SAMPLE record, without decoding the rest.
     #[inline]
+    #[doc(hidden)]
     pub fn sample_event_and_time(&self, raw: &RawRecord<'_>) -> Result<(usize, u64), RecordError> {
         let (event, layout) = self.layout_of_sample(raw)?;
         let time = layout.time_word.map_or(Some(0), |word| Words::new(raw.body(), self.endian).get(word));

@@ -125,12 +125,7 @@ fn records_traces_and_features_survive_every_container() {
 
         let at_start = metadata.clone();
         let mut notes = Notes::default();
-        notes.remarks.push(Remark {
-            kind: "k".into(),
-            share: Some(0.5),
-            message: "m".into(),
-            remedy: "r".into(),
-        });
+        notes.remarks.push(Remark::new("k", "m", "r").with_share(Some(0.5)));
         metadata.set_notes(&notes);
         let bytes = written(container, &at_start, |mut writer| {
             writer.write(&records).unwrap();

@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 
 /// Count, record and analyse with Linux perf_events.
 #[derive(Parser)]
@@ -21,7 +22,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let status = match Cli::parse_from(commands::with_equals(std::env::args_os().collect())).command.run() {
+    let words = commands::with_equals(std::env::args_os().collect());
+    let cli = Cli::try_parse_from(words).unwrap_or_else(|error| with_hint(error).exit());
+    let status = match cli.command.run() {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -30,6 +33,15 @@ fn main() -> ExitCode {
         }
     };
     terminal::pager::finish().map_or(ExitCode::FAILURE, |()| status)
+}
+
+/// An unknown flag or command is most likely one of perf's, and not a value that lacks its `--`.
+fn with_hint(mut error: clap::Error) -> clap::Error {
+    if matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand) {
+        let hint = "if perf has it, it is not supported here: see docs/compatibility.md";
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![hint.into()]));
+    }
+    error
 }
 
 /// A reader such as `head` has seen enough, which is no fault.

@@ -16,6 +16,7 @@ pub struct Config {
 
 /// Where decoding goes on after an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Resume {
     /// At the next PSB packet.
     #[default]
@@ -26,11 +27,19 @@ pub enum Resume {
 
 /// A processor's display family and model, as in /proc/cpuinfo.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Cpu {
     /// The family, 6 for most.
     pub family: u16,
     /// The model.
     pub model: u8,
+}
+
+impl Cpu {
+    /// The processor with these numbers.
+    pub fn new(family: u16, model: u8) -> Self {
+        Self { family, model }
+    }
 }
 
 /// The errata that can only be told from valid packets by knowing the processor, under Intel's names.

@@ -1,7 +1,11 @@
 //! Symbols, source lines, unwinding and disassembly from the bytes of ELF files.
 //!
 //! Nothing here opens a file: callers find, verify and supply the bytes.
+//!
+//! **This crate is a part of the `perfscope` command, and promises nothing.** Any release may change any item, so
+//! none is listed. To embed perfscope, use `perfscope-events`, `perfscope-format` or `perfscope-pt`.
 
+#![cfg_attr(doc, doc(hidden))]
 #![forbid(unsafe_code)]
 
 mod bytes;

@@ -41,12 +41,7 @@ impl Recording {
         context.traces.amend(&context, &mut trust);
         if let Some((writer, mut metadata)) = written {
             let mut notes = metadata.notes().unwrap_or_default();
-            notes.remarks.extend(trust.findings[known..].iter().map(|found| Remark {
-                kind: found.kind.to_string(),
-                share: found.share,
-                message: found.message.clone(),
-                remedy: found.remedy.clone(),
-            }));
+            notes.remarks.extend(trust.findings[known..].iter().cloned().map(Remark::from));
             metadata.set_notes(&notes);
             writer.finish(&metadata).map_err(Error::Write)?;
         }

@@ -166,7 +166,7 @@ fn undecoded(kind: &str, remedy: &str) -> Finding {
 /// Reads `GenuineIntel,6,85,4`.
 fn parse_cpu(id: &str) -> Option<Cpu> {
     let mut numbers = id.strip_prefix("GenuineIntel,")?.split(',');
-    Some(Cpu { family: numbers.next()?.parse().ok()?, model: numbers.next()?.parse().ok()? })
+    Some(Cpu::new(numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
 }
 
 /// Reads the kernel's `filter 0xSTART/0xSIZE[@FILE]` entries. Those of other kinds limit no range.

@@ -55,7 +55,7 @@ impl Finding {
 
 impl From<Finding> for Remark {
     fn from(Finding { kind, share, message, remedy }: Finding) -> Self {
-        Self { kind: kind.into(), share, message, remedy }
+        Self::new(kind, message, remedy).with_share(share)
     }
 }
 

@@ -15,13 +15,15 @@ pub struct Event {
     /// The name to show, such as `cycles:u` or `cpu_atom/cycles/u`.
     pub name: String,
     /// The name of the sum that this is a part of: `cycles:u` for each core type's event. Otherwise `name`.
+    #[doc(hidden)]
     pub family: String,
     /// The byte of the list at which it was written. The parts of a sum share it.
+    #[doc(hidden)]
     pub position: usize,
     /// What to pass to the kernel. It has a period only if `period=` or `freq=` gave one.
     pub attr: Attr,
     /// The bits of `attr.config` that terms set, so that a caller's defaults can leave them alone.
-    pub config_given: u64,
+    pub(crate) config_given: u64,
     /// The folder in sysfs of the PMU, unless this is a generic event that the kernel routes itself.
     pub pmu: Option<String>,
     /// The CPUs on which it can be opened.
@@ -31,20 +33,25 @@ pub struct Event {
     /// The unit of a scaled count, such as `Joules`. Empty for a plain number.
     pub unit: String,
     /// A uprobe's file or a kprobe's function, which the kernel takes through a pointer in `config1`.
+    #[doc(hidden)]
     pub probe: Option<CString>,
     /// `:u`, `:k` or `:h` was given, so the event must not be narrowed to what the user may see.
+    #[doc(hidden)]
     pub privilege_given: bool,
     /// `:P` asks for the highest `precise_ip` that the kernel accepts.
+    #[doc(hidden)]
     pub max_precise: bool,
     /// `:S` asks that samples carry counter values.
-    pub sample_read: bool,
+    pub(crate) sample_read: bool,
     /// Terms that only a recorder can apply, such as `call-graph=dwarf`. Apply or refuse each.
+    #[doc(hidden)]
     pub recorder_terms: Vec<(String, String)>,
     pub(super) definition: LazyDefinition,
 }
 
 /// The CPUs on which an event can be opened.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Cpus {
     /// Any, and it can follow a task.
     #[default]

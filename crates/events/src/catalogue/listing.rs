@@ -41,6 +41,7 @@ pub struct Entry {
 impl Entry {
     /// Whether a name matches `search` as a pattern with `*` and `?`, or else a name or the description
     /// contains it. Case does not matter.
+    #[doc(hidden)]
     pub fn matches(&self, search: &str) -> bool {
         let search = search.to_lowercase();
         let mut names = self.aliases.iter().chain([&self.name]).map(|name| name.to_lowercase());

@@ -77,6 +77,7 @@ impl Catalogue {
     ///
     /// # Errors
     /// The message says why it cannot be read, and what allows it.
+    #[doc(hidden)]
     pub fn tracefs(&self) -> io::Result<PathBuf> {
         tracefs::root(self.kernel)
     }
@@ -97,6 +98,7 @@ impl Catalogue {
     }
 
     /// The PMUs in sysfs, those of the cores first.
+    #[doc(hidden)]
     pub fn pmus(&self) -> &[Pmu] {
         self.pmus.get_or_init(|| Pmu::all(self.kernel))
     }

@@ -11,6 +11,7 @@ const DEVICES: &str = "/sys/bus/event_source/devices";
 
 /// A source of events, from `/sys/bus/event_source/devices`.
 #[derive(Clone, Debug)]
+#[doc(hidden)]
 pub struct Pmu {
     /// The name of its folder, such as `cpu`, `armv8_pmuv3` or `intel_pt`.
     pub name: String,

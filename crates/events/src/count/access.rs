@@ -67,6 +67,7 @@ impl Request {
 
 impl Event {
     /// Whether leaving out the kernel leaves nothing, as with `context-switches`.
+    #[doc(hidden)]
     pub fn happens_only_in_kernel(&self) -> bool {
         const SWITCHES_AND_MIGRATIONS: [u64; 3] = [3, 4, 11];
         match self.attr.kind {

@@ -58,6 +58,7 @@ pub struct FastCounter {
 
 /// How a [`FastCounter`] is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Method {
     /// From the counter's register, in user space.
     Register {

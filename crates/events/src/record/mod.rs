@@ -34,7 +34,9 @@ mod stage;
 mod tests;
 
 pub use output::{Output, Rotation};
+#[doc(hidden)]
 pub use plan::{parse_branch_filter, parse_registers};
+#[doc(hidden)]
 pub use pt::TopaHazard;
 pub use recorder::{Recorder, Summary};
 pub use remote::{Command, Remote};

@@ -9,14 +9,10 @@ use perfscope_format::{Attr, AttrFlags};
 
 use crate::Cause;
 
-fn remark(kind: &str, message: impl Into<String>, remedy: impl Into<String>) -> Remark {
-    Remark { kind: kind.into(), share: None, message: message.into(), remedy: remedy.into() }
-}
-
 pub(crate) fn substituted(name: &str, attr: &Attr, cause: &Cause) -> Remark {
     let period = if attr.flags.contains(AttrFlags::FREQ) { "" } else { ", with the period in nanoseconds" };
     let message = format!("Sampled cpu-clock in place of {name}{period}: {cause}.");
-    remark(
+    Remark::new(
         "substituted_event",
         message,
         "For cycles, record where there is a PMU. Otherwise pass -e cpu-clock.",
@@ -25,7 +21,7 @@ pub(crate) fn substituted(name: &str, attr: &Attr, cause: &Cause) -> Remark {
 
 pub(crate) fn lowered_frequency(name: &str, asked: u64, limit: u64) -> Remark {
     let message = format!("Sampled {name} at the kernel's limit of {limit} Hz, not at {asked} Hz.");
-    remark(
+    Remark::new(
         "lowered_frequency",
         message,
         format!("Run `sudo sysctl kernel.perf_event_max_sample_rate={asked}`."),
@@ -34,13 +30,13 @@ pub(crate) fn lowered_frequency(name: &str, asked: u64, limit: u64) -> Remark {
 
 pub(crate) fn split_group(name: &str) -> Remark {
     let message = format!("The event {name} did not fit in its weak group, so it was scheduled apart.");
-    remark("split_group", message, "Put fewer events in the group.")
+    Remark::new("split_group", message, "Put fewer events in the group.")
 }
 
 pub(crate) fn reads_not_inherited(name: &str) -> Remark {
     let message =
         format!("The event {name} misses new threads and children: this kernel cannot follow them with :S.");
-    remark("not_inherited", message, "Use Linux 6.12 or later, -a, or -p once the threads exist.")
+    Remark::new("not_inherited", message, "Use Linux 6.12 or later, -a, or -p once the threads exist.")
 }
 
 pub(crate) fn shrunken_ring(what: &str, asked: usize, got: usize) -> Remark {
@@ -48,14 +44,14 @@ pub(crate) fn shrunken_ring(what: &str, asked: usize, got: usize) -> Remark {
     let message =
         format!("Each {what} has {got} KiB, not {asked} KiB, because of the limit on locked memory.");
     let remedy = format!("Run `sudo sysctl kernel.perf_event_mlock_kb={}`.", asked + 2048);
-    remark("shrunken_ring", message, remedy)
+    Remark::new("shrunken_ring", message, remedy)
 }
 
 pub(crate) fn unallocated_ring(what: &str, asked: usize, got: usize) -> Remark {
     let (asked, got) = (asked / 1024, got / 1024);
     let message =
         format!("Each {what} has {got} KiB, not {asked} KiB, because the kernel could not allocate more.");
-    remark("shrunken_ring", message, "Ask for less with -m.")
+    Remark::new("shrunken_ring", message, "Ask for less with -m.")
 }
 
 /// Takes the CPU time in user space and in the kernel, both zero where they are not known.
@@ -63,35 +59,39 @@ pub(crate) fn unseen_kernel(user: Duration, system: Duration) -> Remark {
     let share = Some(system.div_duration_f64(user + system)).filter(|share| share.is_finite());
     let time = share.map_or("Time".into(), |share| format!("The {:.1}% of CPU time that was", share * 100.0));
     let message = format!("{time} spent in the kernel is missing, because this user may not sample it.");
-    Remark { share, ..remark("unseen_kernel", message, "Run `sudo sysctl kernel.perf_event_paranoid=1`.") }
+    Remark::new("unseen_kernel", message, "Run `sudo sysctl kernel.perf_event_paranoid=1`.").with_share(share)
 }
 
 pub(crate) fn hidden_kernel() -> Remark {
     let message = "Kernel functions have no names, because /proc/kallsyms hides their addresses.";
-    remark("hidden_kernel", message, "Run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`.")
+    Remark::new(
+        "hidden_kernel",
+        message,
+        "Run `sudo sysctl kernel.kptr_restrict=0 kernel.perf_event_paranoid=1`.",
+    )
 }
 
 pub(crate) fn unreadable_maps(processes: usize) -> Remark {
     let message =
         format!("The code of {processes} processes has no names, because their mappings are private.");
-    remark("unreadable_maps", message, "Record with sudo.")
+    Remark::new("unreadable_maps", message, "Record with sudo.")
 }
 
 pub(crate) fn lost_side_band(records: u64) -> Remark {
     let message =
         format!("{records} records of mappings and threads were lost, so names may be missing or wrong.");
-    remark("lost_mappings", message, "Give the recorder priority with -r 1, or larger rings with -m.")
+    Remark::new("lost_mappings", message, "Give the recorder priority with -r 1, or larger rings with -m.")
 }
 
 pub(crate) fn shed(samples: u64) -> Remark {
     let message = format!("{samples} of the lost samples were dropped because the output could not keep up.");
-    remark("shed_samples", message, "Write to a faster disk or reader, or lower -F.")
+    Remark::new("shed_samples", message, "Write to a faster disk or reader, or lower -F.")
 }
 
 pub(crate) fn missed(samples: u64) -> Remark {
     let message =
         format!("{samples} of the lost samples were dropped by the kernel though the rings had room.");
-    remark(
+    Remark::new(
         "missed_samples",
         message,
         "Lower -F: a timer cannot keep up with such a rate, least of all in a VM.",
@@ -101,7 +101,7 @@ pub(crate) fn missed(samples: u64) -> Remark {
 pub(crate) fn detached() -> Remark {
     let message =
         "The kernel stopped the recording when the command ran a set-user-ID or unreadable program.";
-    remark("detached", message, "Put sudo before perfscope rather than in the command.")
+    Remark::new("detached", message, "Put sudo before perfscope rather than in the command.")
 }
 
 /// Ctrl-C is the user's doing, and no failure.
@@ -111,7 +111,7 @@ pub(crate) fn failed_workload(status: ExitStatus) -> Option<Remark> {
         (Some(code), _) => format!("The workload exited with status {code}."),
         _ => format!("The workload was killed by {}.", status.to_string().replacen(':', "", 1)),
     };
-    Some(remark(
+    Some(Remark::new(
         "workload_failed",
         message,
         "The recording is complete; check that this run is the one you meant.",
@@ -119,7 +119,7 @@ pub(crate) fn failed_workload(status: ExitStatus) -> Option<Remark> {
 }
 
 pub(crate) fn size_limit(bytes: u64) -> Remark {
-    remark(
+    Remark::new(
         "size_limit",
         format!("Recording stopped at the size limit of {bytes} bytes."),
         "Raise --max-size.",
@@ -128,5 +128,5 @@ pub(crate) fn size_limit(bytes: u64) -> Remark {
 
 pub(crate) fn no_snapshot() -> Remark {
     let message = "The recording holds no trace, because no snapshot was taken.";
-    remark("no_snapshot", message, "Send SIGUSR2 to the recorder, or use --snapshot=e.")
+    Remark::new("no_snapshot", message, "Send SIGUSR2 to the recorder, or use --snapshot=e.")
 }

@@ -58,7 +58,7 @@ pub struct Settings {
     /// The longest that a record waits in a ring, and so the most that a killed recorder loses.
     pub flush_interval: Duration,
     /// The bytes that may wait for the writer before samples are shed.
-    pub backlog_limit: usize,
+    pub(crate) backlog_limit: usize,
     /// The `SCHED_FIFO` priority of the thread that drains the rings.
     pub realtime_priority: Option<u8>,
     /// How to keep an Intel PT event's trace.
@@ -102,6 +102,7 @@ impl Settings {
 
 /// How often an event is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rate {
     /// Samples a second.
     Frequency(u64),

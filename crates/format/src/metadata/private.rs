@@ -9,6 +9,7 @@ const MAGIC: &[u8] = b"PSPRIVA1";
 
 /// A section that perfscope writes and perf ignores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct PrivateSection<'a> {
     /// What it is, such as `notes`.
     pub name: &'a str,
@@ -20,6 +21,7 @@ pub struct PrivateSection<'a> {
 
 impl Metadata {
     /// Every private section, up to the first that is damaged.
+    #[doc(hidden)]
     pub fn private_sections(&self) -> impl Iterator<Item = PrivateSection<'_>> {
         let bytes = self.features.get(&Feature::PERFSCOPE).and_then(|bytes| bytes.strip_prefix(MAGIC));
         let mut from = Cursor::new(bytes.unwrap_or_default(), Endian::Little);
@@ -33,11 +35,13 @@ impl Metadata {
     }
 
     /// The private section with this name.
+    #[doc(hidden)]
     pub fn private(&self, name: &str) -> Option<PrivateSection<'_>> {
         self.private_sections().find(|section| section.name == name)
     }
 
     /// Adds a private section, or replaces the one with its name.
+    #[doc(hidden)]
     pub fn set_private(&mut self, new: PrivateSection<'_>) {
         let mut bytes = MAGIC.to_vec();
         let mut to = Sink::new(&mut bytes, Endian::Little);
@@ -79,6 +83,7 @@ pub struct Notes {
 
 /// Something that the recorder could not do as it was asked.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Remark {
     /// A stable name for programs to match, such as `substituted_event`.
     pub kind: String,
@@ -88,6 +93,18 @@ pub struct Remark {
     pub message: String,
     /// What to do about it.
     pub remedy: String,
+}
+
+impl Remark {
+    /// A remark whose share is unknown.
+    pub fn new(kind: impl Into<String>, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { kind: kind.into(), share: None, message: message.into(), remedy: remedy.into() }
+    }
+
+    /// Sets the share.
+    pub fn with_share(self, share: Option<f64>) -> Self {
+        Self { share, ..self }
+    }
 }
 
 impl Notes {

@@ -55,6 +55,7 @@ pub struct Block<'a> {
     /// Their offset in the input; if they were compressed, that of the COMPRESSED record.
     pub offset: u64,
     /// Where the same bytes can be read again, unless they were compressed or came through a pipe.
+    #[doc(hidden)]
     pub extent: Option<Extent>,
     /// The trace that follows, if the block is one AUXTRACE record. It is short if the input was cut.
     pub payload: Option<Payload>,
@@ -138,11 +139,6 @@ impl Reader {
         &self.damage
     }
 
-    /// Whether it is in the format made for pipes.
-    pub fn is_pipe_mode(&self) -> bool {
-        self.pipe_mode
-    }
-
     /// Whether it is a folder of several files. They are read in turn, though they overlap in time.
     pub fn has_parts(&self) -> bool {
         !self.later_parts.is_empty() || self.earlier_parts_size > 0
@@ -154,6 +150,7 @@ impl Reader {
     }
 
     /// How many COMPRESSED and COMPRESSED2 records were met. Blocks hold what was in them instead.
+    #[doc(hidden)]
     pub fn compressed_records(&self) -> [(RecordType, u64); 2] {
         [
             (RecordType::COMPRESSED, self.compressed_records[0]),
@@ -162,6 +159,7 @@ impl Reader {
     }
 
     /// Ends each block at the first record past `bytes`. Blocks are at most 256 KiB in any case.
+    #[doc(hidden)]
     pub fn set_block_size(&mut self, bytes: usize) {
         self.block_size = bytes.max(1);
     }

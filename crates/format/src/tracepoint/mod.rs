@@ -104,6 +104,7 @@ impl Tracepoints {
 
     /// A [`Feature::TRACING_DATA`] section with its formats alone: no kernel symbols, addresses of strings or
     /// names of processes. `None` if it is malformed.
+    #[doc(hidden)]
     pub fn formats_only(section: &[u8]) -> Option<Vec<u8>> {
         TracingData::parse(section)?.formats_only()
     }

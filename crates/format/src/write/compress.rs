@@ -26,6 +26,7 @@ impl Compression {
     }
 
     /// The same in COMPRESSED2 records, which keep later records aligned but need perf 6.16.
+    #[doc(hidden)]
     pub fn aligned(self) -> Self {
         Self { kind: RecordType::COMPRESSED2, ..self }
     }

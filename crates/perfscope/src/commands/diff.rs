@@ -22,7 +22,9 @@ const TROUBLE: u8 = 2;
 
 /// Compare the cost of each function before and after a change
 #[derive(clap::Args)]
-#[command(mut_arg("dsos", |flag| flag.short('d')))]
+// The letters of perf's diff, whose -c chooses the computation.
+#[command(mut_arg("dsos", |flag| flag.short('d')), mut_arg("comms", |flag| flag.short('C')))]
+#[command(mut_arg("cpu", |flag| flag.short(None)))]
 #[command(after_help = "Examples:
   perfscope diff old.data new.data -o diff.svg
   perfscope diff --fail-above 5 --old old-*.data --new new-*.data
@@ -48,7 +50,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "NAME")]
     event: Option<String>,
     /// Also draw a differential flame graph, as SVG
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, value_name = "FILE", value_parser = graph_path)]
     output: Option<PathBuf>,
     /// Print JSON
     #[arg(long)]
@@ -68,6 +70,13 @@ fn growth(text: &str) -> Result<f64, &'static str> {
         .ok()
         .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
         .ok_or("give a percentage, such as 5")
+}
+
+fn graph_path(text: &str) -> Result<PathBuf, &'static str> {
+    match text.parse::<u32>() {
+        Ok(_) => Err("this names the graph's file; perf's -o, the column to order by, is not supported"),
+        Err(_) => Ok(text.into()),
+    }
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -10,7 +10,7 @@ use anyhow::{Context, ensure};
 use perfscope_format::Writer;
 
 use crate::options::input::InputArgs;
-use crate::options::names::NameArgs;
+use crate::options::names::SymbolArgs;
 use crate::options::trace::TraceArgs;
 use crate::output;
 
@@ -30,7 +30,7 @@ pub(crate) struct Args {
     #[command(flatten)]
     input: InputArgs,
     #[command(flatten)]
-    names: NameArgs,
+    names: SymbolArgs,
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {

@@ -71,11 +71,9 @@ fn rewrite(reader: &mut Reader, file: File) -> anyhow::Result<u64> {
 
     let mut metadata = readable_by_perf(reader.metadata());
     if let Some(mut notes) = metadata.notes().filter(|_| !reader.damage().is_empty()) {
-        notes.remarks.extend(reader.damage().iter().map(|damage| Remark {
-            kind: "repaired_input".into(),
-            share: None,
-            message: format!("This is a repaired copy. In the original, {damage}."),
-            remedy: "Record again if the missing end matters.".into(),
+        notes.remarks.extend(reader.damage().iter().map(|damage| {
+            let message = format!("This is a repaired copy. In the original, {damage}.");
+            Remark::new("repaired_input", message, "Record again if the missing end matters.")
         }));
         metadata.set_notes(&notes);
     }

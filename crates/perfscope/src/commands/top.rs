@@ -14,16 +14,16 @@ use perfscope_events::record::Output;
 use perfscope_format::Reader;
 use rustix::process::{Signal, getpid, kill_process};
 
-use super::record::RecordArgs;
+use super::record::{ContentArgs, RecordArgs};
 use super::report::Live;
 use crate::options::addresses::AddressArgs;
 use crate::options::names::NameArgs;
 
 /// Show where a process or the whole system spends its time, as it runs
 #[derive(clap::Args)]
-// As in perf, -d is the delay here.
-#[command(mut_arg("data", |flag| flag.short(None)), mut_arg("delay", |flag| flag.long("start-delay")))]
-#[command(mut_arg("vmlinux", |flag| flag.short(None)))]
+// perf's top gives --delay, -D and -k other meanings than its record does.
+#[command(mut_arg("delay", |flag| flag.short(None).long("start-delay")))]
+#[command(mut_arg("clockid", |flag| flag.short(None)))]
 #[command(after_help = "Examples:
   perfscope top                         the whole system
   perfscope top -g -p 1234              one process, with call stacks
@@ -60,7 +60,6 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let target = &mut args.recording.target;
     target.all_cpus |= target.pid.is_empty() && target.tid.is_empty() && target.command.is_empty();
-    args.recording.no_names = true;
     let interactive = !args.stdio && io::stdin().is_terminal() && io::stdout().is_terminal();
     let live = Live::new(
         args.sort.clone(),
@@ -71,7 +70,9 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let ((opened, has_opened), (sender, profiles)) = (mpsc::channel(), mpsc::sync_channel(1));
     thread::scope(|scope| {
         let recorder = scope.spawn(|| {
-            args.recording.record(Output::stream(pipe), Stdout::Inherit, move |_| _ = opened.send(()))
+            args.recording.record(&ContentArgs::live(), Output::stream(pipe), Stdout::Inherit, move |_| {
+                _ = opened.send(())
+            })
         });
         // If the kernel refuses, the screen is left as it is.
         if has_opened.recv().is_err() {

@@ -197,7 +197,7 @@ impl Outcomes {
     /// The most that one packet holds.
     pub const MAX: usize = 47;
     /// The most that a one-byte packet holds.
-    pub const MAX_SHORT: usize = 6;
+    pub(crate) const MAX_SHORT: usize = 6;
 
     /// Appends an outcome.
     ///

@@ -6,7 +6,7 @@ use crate::{BASE, image, path, path_with, start};
 
 fn on_model(model: u8, code: &str, trace: &[u8]) -> String {
     let mut config = Config::default();
-    config.cpu = Some(Cpu { family: 6, model });
+    config.cpu = Some(Cpu::new(6, model));
     path_with(config, &image(code), trace)
 }
 

@@ -73,11 +73,6 @@ impl FlameGraph {
         self.add(frames, old, new);
     }
 
-    /// Adds a line of text under the title.
-    pub fn add_note(&mut self, note: impl Into<String>) {
-        self.notes.push(note.into());
-    }
-
     /// Adds a trust summary under the title, after a prefix such as `Old. `.
     pub fn add_trust(&mut self, prefix: &str, trust: &Trust) {
         self.notes.extend(format!("{prefix}{trust}").lines().map(String::from));

@@ -13,7 +13,7 @@ use perfscope_events::Stdout;
 use perfscope_events::record::Output;
 
 use super::export::{Export, Format};
-use super::record::{RecordArgs, stacks};
+use super::record::{ContentArgs, RecordArgs, stacks};
 use crate::options::addresses::AddressArgs;
 use crate::options::input::SourceArgs;
 use crate::output;
@@ -47,6 +47,8 @@ pub(crate) struct Args {
     addresses: AddressArgs,
     #[command(flatten)]
     recording: RecordArgs,
+    #[command(flatten)]
+    contents: ContentArgs,
 }
 
 pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
@@ -70,7 +72,7 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     };
     let stdout = if output::is_standard_output(&args.output) { Stdout::Stderr } else { Stdout::Inherit };
     // What the recorder remarks is in the file, and so in the trust summary.
-    let recorded = args.recording.record(Output::file(&recording), stdout, |_| ())?;
+    let recorded = args.recording.record(&args.contents, Output::file(&recording), stdout, |_| ())?;
 
     let profile = args.read(&recording, format)?;
     Export::new(format, &profile, &recording, args.no_source).write(&args.output)?;

@@ -71,9 +71,7 @@ fn parse_cpu(text: &str) -> Result<Cpu, &'static str> {
         None => part.parse().ok(),
     };
     match text.split('/').map(number).collect::<Option<Vec<_>>>().as_deref() {
-        Some(&[family, model @ ..=255] | &[family, model @ ..=255, _]) => {
-            Ok(Cpu { family, model: model as u8 })
-        }
+        Some(&[family, model @ ..=255] | &[family, model @ ..=255, _]) => Ok(Cpu::new(family, model as u8)),
         _ => Err("expected the numbers of /proc/cpuinfo, such as 6/85/4; write hexadecimal ones with 0x"),
     }
 }

@@ -1,6 +1,7 @@
 //! `perfscope record`.
 
 mod code;
+mod contents;
 mod events;
 mod files;
 mod names;
@@ -26,6 +27,7 @@ use crate::options::cgroup;
 use crate::options::events::CatalogueArgs;
 use crate::options::target::TargetArgs;
 use crate::signals::die_of;
+pub(crate) use contents::ContentArgs;
 use steer::{Control, Steering};
 
 /// Sample a command, running processes or the system into a perf.data file
@@ -45,6 +47,8 @@ pub(crate) struct Args {
     /// Check the flags and the events' names, and record nothing
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    contents: ContentArgs,
 }
 
 /// The flags of every command that records.
@@ -68,18 +72,9 @@ pub(crate) struct RecordArgs {
     /// Take enable, disable, snapshot and stop from fifo:COMMANDS[,ACKS] or fd:N[,N]
     #[arg(long, value_name = "CHANNEL")]
     control: Option<String>,
-    /// Leave out build ids
-    #[arg(short = 'B', long)]
-    no_buildid: bool,
-    /// Leave out the names, inlines and lines of what was sampled
-    #[arg(long)]
-    pub(crate) no_names: bool,
     /// Leave out BPF programs that are loaded meanwhile
     #[arg(long)]
     no_bpf_event: bool,
-    /// perf needs these flags for what always happens here
-    #[arg(short = 'N', long, hide = true, aliases = ["buildid-all", "buildid-mmap", "timestamp-boundary"])]
-    no_buildid_cache: bool,
     /// Print each event as it was opened
     #[arg(short, long, action = clap::ArgAction::Count, conflicts_with = "quiet")]
     verbose: u8,
@@ -98,11 +93,6 @@ pub(crate) struct RecordArgs {
     /// With -a or -C, only the members of this cgroup
     #[arg(short = 'G', long, value_name = "NAME")]
     cgroup: Option<PathBuf>,
-
-    #[command(flatten)]
-    fields: sampling::FieldArgs,
-    #[command(flatten)]
-    trace: trace::TraceArgs,
 }
 
 /// A finished recording.
@@ -119,9 +109,9 @@ impl Recorded {
     }
 }
 
-pub(crate) fn run(Args { recording, files, dry_run }: Args) -> anyhow::Result<ExitCode> {
+pub(crate) fn run(Args { recording, files, dry_run, contents }: Args) -> anyhow::Result<ExitCode> {
     if dry_run {
-        return recording.settings().map(|_| ExitCode::SUCCESS);
+        return recording.settings(&contents).map(|_| ExitCode::SUCCESS);
     }
     let (output, stdout) =
         (files.output()?, if files.is_stdout() { Stdout::Stderr } else { Stdout::Inherit });
@@ -134,7 +124,7 @@ pub(crate) fn run(Args { recording, files, dry_run }: Args) -> anyhow::Result<Ex
             }
         }
     };
-    let recorded = recording.record(output, stdout, &mut tell)?;
+    let recorded = recording.record(&contents, output, stdout, &mut tell)?;
     tell(&recorded.summary.remarks);
     if !recording.quiet {
         summarise(&recorded.summary);
@@ -149,11 +139,12 @@ impl RecordArgs {
     /// Records into `output`. `on_open` hears, before anything runs, where the events differ from the request.
     pub(crate) fn record(
         &self,
+        contents: &ContentArgs,
         output: Output,
         stdout: Stdout,
         on_open: impl FnOnce(&[Remark]),
     ) -> anyhow::Result<Recorded> {
-        let settings = self.settings()?;
+        let settings = self.settings(contents)?;
         let control = self.control.as_deref().map(Control::open).transpose()?;
         let command = &self.target.command;
         let mut workload = (!command.is_empty()).then(|| Workload::prepare(command, stdout)).transpose()?;
@@ -171,20 +162,19 @@ impl RecordArgs {
         let (remote, (finished, running)) = (recorder.remote(), io::pipe()?);
         let steerer =
             thread::Builder::new().name("signals".into()).spawn(move || steering.run(&remote, finished))?;
-        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self, target });
+        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self, contents, target });
         drop(running);
         let signal = steerer.join().ok().flatten();
         Ok(Recorded { summary: summary.map_err(with_remedy)?, signal })
     }
 
-    fn settings(&self) -> anyhow::Result<Settings> {
+    fn settings(&self, contents: &ContentArgs) -> anyhow::Result<Settings> {
         // Waiting adds up only with CPU time that is in nanoseconds too.
         let (catalogue, default) =
             (self.catalogue.catalogue()?, if self.sampling.off_cpu { "cpu-clock" } else { "cycles" });
         let mut settings = Settings::new(self.events.parse(&catalogue, default)?);
         self.sampling.apply(&mut settings);
-        self.fields.apply(&mut settings);
-        self.trace.apply(&mut settings, &self.target)?;
+        contents.apply(&mut settings, &self.target)?;
         if self.sampling.off_cpu {
             stacks::add_waits(&mut settings, &catalogue, self.target.cpu.is_some())?;
         }
@@ -194,7 +184,7 @@ impl RecordArgs {
         settings.cgroup =
             self.cgroup.as_ref().map(|name| cgroup::folder(&name.to_string_lossy())).transpose()?;
         settings.realtime_priority = self.realtime;
-        (settings.build_ids, settings.kernel_symbols) = (!self.no_buildid, !self.no_bpf_event);
+        settings.kernel_symbols = !self.no_bpf_event;
         if self.no_buffering {
             settings.flush_interval = Duration::from_millis(1);
         }
@@ -205,13 +195,14 @@ impl RecordArgs {
 
 struct Wiring<'a> {
     args: &'a RecordArgs,
+    contents: &'a ContentArgs,
     target: Target,
 }
 
 impl Hooks for Wiring<'_> {
     fn stages(&mut self) -> Vec<Box<dyn Stage>> {
-        let mut stages = stacks::stages(self.args, &self.target);
-        if !self.args.no_names {
+        let mut stages = stacks::stages(&self.args.sampling, &self.contents.fields, &self.target);
+        if !self.contents.no_names {
             stages.push(Box::<names::StoreNames>::default());
         }
         stages

@@ -47,7 +47,7 @@ pub(crate) struct SamplingArgs {
     kernel_callchains: bool,
 }
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "What else to record")]
 pub(crate) struct FieldArgs {
     /// The last taken branches

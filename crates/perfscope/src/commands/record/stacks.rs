@@ -9,7 +9,7 @@ use perfscope_format::section::ClockData;
 use perfscope_format::{AttrFlags, Metadata, Notes, Remark, SampleType};
 use rustix::time::{ClockId, clock_gettime};
 
-use super::RecordArgs;
+use super::sampling::{FieldArgs, SamplingArgs};
 
 /// Where no tables can be read, frame pointers are the best there is.
 pub(crate) const AUTO: CallGraph = if cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
@@ -56,11 +56,8 @@ pub(super) fn add_waits(
     Ok(())
 }
 
-/// The stages that `args` call for.
-pub(super) fn stages(
-    RecordArgs { sampling, fields, .. }: &RecordArgs,
-    target: &Target,
-) -> Vec<Box<dyn Stage>> {
+/// The stages that the flags call for.
+pub(super) fn stages(sampling: &SamplingArgs, fields: &FieldArgs, target: &Target) -> Vec<Box<dyn Stage>> {
     let mut stages: Vec<Box<dyn Stage>> = Vec::new();
     if sampling.off_cpu
         && sampling.delay.is_none()

@@ -9,7 +9,7 @@ use super::code::Code;
 use super::values::{self, Snapshot};
 use crate::options::target::TargetArgs;
 
-#[derive(Clone, Debug, clap::Args)]
+#[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Intel PT")]
 pub(crate) struct TraceArgs {
     /// Keep only the newest part of the trace, at each SIGUSR2; with 'e' also at exit; at most SIZE bytes

@@ -117,11 +117,8 @@ impl Captured {
 
     /// What belongs in the trust summary, besides the dropped hits.
     pub(super) fn remarks(&self) -> Vec<Remark> {
-        let remark = |kind: &str, share, message, remedy: &str| Remark {
-            kind: kind.into(),
-            share,
-            message,
-            remedy: remedy.into(),
+        let remark = |kind: &str, share, message: String, remedy: &str| {
+            Remark::new(kind, message, remedy).with_share(share)
         };
         let mut remarks = Vec::new();
         if let Some(reason) = &self.unavailable {

@@ -1,0 +1,39 @@
+//! The flags that only matter to a recording that is kept, and so not to `top`.
+
+use perfscope_events::record::Settings;
+
+use super::sampling::FieldArgs;
+use super::trace::TraceArgs;
+use crate::options::target::TargetArgs;
+
+/// What a recording holds beside its samples' stacks.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "What to leave out")]
+pub(crate) struct ContentArgs {
+    /// Build ids
+    #[arg(short = 'B', long)]
+    no_buildid: bool,
+    /// The names, inlines and lines of what was sampled
+    #[arg(long)]
+    pub(super) no_names: bool,
+    /// perf needs these flags for what always happens here
+    #[arg(short = 'N', long, hide = true, aliases = ["buildid-all", "buildid-mmap", "timestamp-boundary"])]
+    no_buildid_cache: bool,
+    #[command(flatten)]
+    pub(super) fields: FieldArgs,
+    #[command(flatten)]
+    trace: TraceArgs,
+}
+
+impl ContentArgs {
+    /// For records that are read at once, on this machine.
+    pub(crate) fn live() -> Self {
+        Self { no_names: true, ..Self::default() }
+    }
+
+    pub(super) fn apply(&self, settings: &mut Settings, target: &TargetArgs) -> anyhow::Result<()> {
+        settings.build_ids = !self.no_buildid;
+        self.fields.apply(settings);
+        self.trace.apply(settings, target)
+    }
+}
