@@ -236,17 +236,33 @@ def test_functions_that_took_turns_at_one_address_are_told_apart(bench: Bench, r
     assert "guess" not in bench.see().trust
 
 
-def test_java_is_named_from_its_map(bench: Bench) -> None:
-    (bench.folder / "App.java").write_text(
+def build_java(folder: Path) -> None:
+    (folder / "App.java").write_text(
         """class App {
             static long fibonacci(int n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
             public static void main(String[] arguments) { System.out.println(fibonacci(40)); }
         }"""
     )
-    shell("javac App.java", bench.folder)
+    shell("javac App.java", folder)
+
+
+def test_java_is_named_from_its_map(bench: Bench) -> None:
+    build_java(bench.folder)
     java = f"{shutil.which('java')} -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit App"
     bench.record(CONTAINER.format("/tmp", f"cp App.class /tmp; cd /tmp; {java}; sleep 0.3"))
     assert bench.see().share("long App.fibonacci(int)") > 0.3
+
+
+def test_java_is_named_from_a_jitdump_with_its_lines_and_callers(bench: Bench) -> None:
+    build_java(bench.folder)
+    headers = Path(shutil.which("javac") or "").resolve().parents[1] / "include"
+    agent = Path(__file__).with_name("workloads") / "jitdump_agent.c"
+    shell(f"gcc -shared -fPIC -I{headers} -I{headers}/linux {agent} -o agent.so", bench.folder)
+    bench.record("java -agentpath:$PWD/agent.so -XX:+PreserveFramePointer App", "-g")
+    shell("rm jit-*.dump", bench.folder)
+    seen = bench.see()
+    assert seen.share("Interpreter;LApp\\x3bfibonacci;LApp\\x3bfibonacci") > 0.3, seen.text
+    assert re.search(r"App.java:2 +\[.\] LApp;fibonacci", shell(f"{bench.perfscope} report -s srcline,sym", bench.folder))
 
 
 @pytest.mark.parametrize(
