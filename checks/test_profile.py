@@ -122,7 +122,15 @@ def test_waiting_stands_beside_cpu_time(perfscope: str, browser: Browser, tmp_pa
     command = [perfscope, "profile", "--wall", "--keep", "kept.data", "--", str(build_workers(tmp_path))]
     remarks = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True).stderr
     assert re.search(r"Longest waits.*\n.*\n.*%  main ", remarks)
-    assert ";[waiting] " in run(perfscope, "export", "-i", tmp_path / "kept.data", "--format", "folded")
+    kept = ["-i", str(tmp_path / "kept.data")]
+    stacks = run(perfscope, "export", *kept, "--format", "folded").splitlines()
+    assert any("thread::join" in stack and ";[waiting] " in stack for stack in stacks)
+    assert any("churn<" in stack and ";[waiting] " not in stack for stack in stacks)
+    tables = run(perfscope, "report", *kept, "-g", "none").split("of event 'offcpu-time'")
+    assert "of event 'cpu-clock'" in tables[0] and "churn<" in tables[0] and "thread::join" in tables[1]
+    columns = run(perfscope, "report", *kept, "-g", "none", "--group")
+    joining = re.search(r"^ +([\d.]+)% +([\d.]+)% .*thread::join", columns, re.MULTILINE)
+    assert joining and float(joining[1]) < 5 and float(joining[2]) > 50, columns
     with opened(browser, tmp_path / "profile.html") as page:
         expect(page.locator("#selection")).to_contain_text(re.compile("on a CPU and .* waiting"), timeout=30_000)
         page.get_by_label("Search functions").fill("thread::join")
