@@ -16,6 +16,7 @@ mod filter;
 mod fold;
 mod interner;
 pub mod names;
+mod prefetch;
 pub mod profile;
 mod recording;
 pub mod redact;

@@ -12,6 +12,9 @@ const LONGEST_GUESS: u64 = 1 << 24;
 /// How many symbols may lie between an address and the start of a function that encloses them all.
 const DEEPEST_NESTING: usize = 32;
 
+/// How many entries share a signpost.
+const STRIDE: usize = 8;
+
 /// A named range of addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Symbol<'a> {
@@ -38,13 +41,15 @@ pub(crate) struct Entry {
     size: u32,
     name: u32,
     rank: Rank,
+    /// Whether an earlier symbol reaches past its start.
+    is_enclosed: bool,
     /// In the last of a run of aliases: one more than the index of the best, once that is known.
     best: AtomicU32,
 }
 
 impl Entry {
     pub(crate) fn new(start: u64, size: u64, name: u32, rank: Rank) -> Self {
-        Self { start, size: size.try_into().unwrap_or(u32::MAX), name, rank, best: AtomicU32::new(0) }
+        Self { start, size: size.try_into().unwrap_or(u32::MAX), name, rank, ..Self::default() }
     }
 
     fn covers(&self, address: u64) -> bool {
@@ -56,6 +61,8 @@ impl Entry {
 #[derive(Debug, Default)]
 pub struct SymbolTable {
     entries: Vec<Entry>,
+    /// The start of every few entries. A search in these few mostly stays in the CPU's cache.
+    signposts: Vec<u64>,
     /// The names, each ended by a NUL.
     names: Bytes,
 }
@@ -77,13 +84,22 @@ impl SymbolTable {
             }
             next = Some(entry.start);
         }
-        Self { entries, names }
+        let mut reach = 0;
+        for entry in &mut entries {
+            entry.is_enclosed = reach > entry.start;
+            reach = entry.start.saturating_add(entry.size.into()).max(reach);
+        }
+        Self { signposts: entries.iter().step_by(STRIDE).map(|entry| entry.start).collect(), entries, names }
     }
 
     /// The innermost symbol that covers `address`. Among aliases, the choice is perf's.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
-        let after = self.entries.partition_point(|entry| entry.start <= address);
-        let covering = (0..after).rev().take(DEEPEST_NESTING).find(|&at| self.entries[at].covers(address))?;
+        let first = self.signposts.partition_point(|&start| start <= address).checked_sub(1)? * STRIDE;
+        let after =
+            first + self.entries[first..].iter().take(STRIDE).filter(|entry| entry.start <= address).count();
+        let is_last = |entry: &Entry| entry.covers(address) || !entry.is_enclosed;
+        let last = (0..after).rev().take(DEEPEST_NESTING).find(|&at| is_last(&self.entries[at]));
+        let covering = last.filter(|&at| self.entries[at].covers(address))?;
         let best = self.best_alias(covering);
         self.symbol(if best.covers(address) { best } else { &self.entries[covering] })
     }

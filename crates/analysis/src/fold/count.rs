@@ -1,14 +1,18 @@
 //! One worker's counts, by integer keys.
 
+use std::ops::Range;
+
 use perfscope_format::Sample;
 use rustc_hash::FxHashMap;
 
+use super::counts::{Counts, Key, Weight};
+use super::entries::Entries;
 use super::{Detail, TimeDetail};
 use crate::error::Error;
 use crate::interner::{Interner, StackInterner};
-use crate::profile::StackId;
+use crate::profile::{Entry, EventId, FrameId, StackId, ThreadId};
 use crate::recording::{Chunk, Context, Item};
-use crate::resolve::{Location, LocationId, Resolved, Resolver};
+use crate::resolve::{BATCH, Location, LocationId, Query, Resolved, Resolver};
 use crate::timeline::NameIndex;
 
 /// A thread under one name. Its ids are -1 where threads of one name are not told apart.
@@ -21,93 +25,69 @@ pub(super) struct ThreadKey {
 
 /// What a sample is counted under, besides its place in the code.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Circumstances {
-    pub(super) time: u64,
-    pub(super) event: u32,
-    pub(super) thread: u32,
-    pub(super) cpu: i32,
+struct Circumstances {
+    time: u64,
+    event: u32,
+    thread: u32,
+    cpu: i32,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct Key {
-    pub(super) circumstances: u32,
-    pub(super) leaf: LocationId,
-    /// [`Key::LEAF_ONLY`], or a stack of this worker.
-    pub(super) stack: StackId,
-}
-
-impl Key {
-    pub(super) const LEAF_ONLY: StackId = StackId(u32::MAX);
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Weight {
-    pub(super) samples: u64,
-    pub(super) period: u64,
-}
-
-impl Weight {
+impl Circumstances {
+    /// An entry in the worker's own numbers.
     #[inline]
-    pub(super) fn add(&mut self, other: Self) {
-        self.samples = self.samples.saturating_add(other.samples);
-        self.period = self.period.saturating_add(other.period);
-    }
-}
-
-/// The weight of each key. Most stacks and leaves have only one key, which is found without hashing.
-#[derive(Default)]
-pub(super) struct Counts {
-    by_leaf: Vec<(Key, Weight)>,
-    by_stack: Vec<(Key, Weight)>,
-    others: FxHashMap<Key, Weight>,
-}
-
-impl Counts {
-    #[inline]
-    fn add(&mut self, key: Key, weight: Weight) {
-        let (slots, index) = match key.stack {
-            Key::LEAF_ONLY => (&mut self.by_leaf, key.leaf.0 as usize),
-            stack => (&mut self.by_stack, stack.index()),
-        };
-        if index >= slots.len() {
-            slots.resize(index + 1, Default::default());
-        }
-        match &mut slots[index] {
-            (first, total) if *first == key => total.add(weight),
-            unused if unused.1.samples == 0 => *unused = (key, weight),
-            _ => self.others.entry(key).or_default().add(weight),
+    fn entry(self, leaf: LocationId, stack: StackId, Weight { samples, period }: Weight) -> Entry {
+        let Self { time, event, thread, cpu } = self;
+        Entry {
+            time,
+            event: EventId(event),
+            thread: ThreadId(thread),
+            cpu,
+            leaf: FrameId(leaf.0),
+            stack,
+            samples,
+            period,
         }
     }
+}
 
-    pub(super) fn into_iter(self) -> impl Iterator<Item = (Key, Weight)> {
-        self.by_leaf
-            .into_iter()
-            .chain(self.by_stack)
-            .filter(|(_, weight)| weight.samples > 0)
-            .chain(self.others)
-    }
+struct Waiting {
+    circumstances: Circumstances,
+    weight: Weight,
+    stack: Range<usize>,
+    hash: u32,
 }
 
 #[derive(Default)]
 pub(crate) struct Counter {
     pub(crate) resolver: Resolver,
     pub(super) threads: Interner<ThreadKey>,
-    pub(super) circumstances: Interner<Circumstances>,
     pub(super) stacks: StackInterner<LocationId>,
-    pub(super) counts: Counts,
-    /// With exact times no two samples share a key, so they need no table.
-    pub(super) singles: Vec<(u64, Key, Weight)>,
     /// Each event's samples that the filter's threads left out.
     pub(super) left_out: FxHashMap<u32, Weight>,
+    circumstances: Interner<Circumstances>,
+    counts: Counts,
+    /// With exact times no two samples share a key, so they go straight here.
+    entries: Entries,
+    /// For each location, the stack that holds nothing else.
+    lone_stacks: Vec<Option<StackId>>,
     /// The thread that the resolver entered last, unless it is left out.
     thread: Option<u32>,
     last_circumstances: Option<(Circumstances, u32)>,
-    frames: Vec<Resolved>,
+    /// Samples wait to be counted together, each with its sampled address and then its stack in `queries`.
+    waiting: Vec<Waiting>,
+    queries: Vec<Query>,
+    resolved: Vec<Resolved>,
     locations: Vec<LocationId>,
     buffer: Vec<u8>,
 }
 
 impl Counter {
+    /// Counters whose counts can be merged.
+    pub(crate) fn team(workers: usize) -> Vec<Self> {
+        let entries = Entries::default();
+        (0..workers).map(|_| Self { entries: entries.clone(), ..Self::default() }).collect()
+    }
+
     pub(crate) fn count_chunk(
         &mut self,
         context: &Context,
@@ -116,17 +96,20 @@ impl Counter {
     ) -> Result<(), Error> {
         let mut buffer = std::mem::take(&mut self.buffer);
         chunk.load(context, &mut buffer)?;
+        self.resolver.set_grain(context, detail.grain());
         self.resolver.forget_task();
         chunk.visit(context, &buffer, |moment, _, item| {
             if let Item::Sample(sample) = item {
                 self.count(context, detail, moment, sample, 1);
             }
         });
+        self.settle(context, detail);
+        self.entries.flush();
         self.buffer = buffer;
         Ok(())
     }
 
-    /// Counts `sample` as that many `samples`, whose periods add up to its own.
+    /// Counts `sample` as that many `samples`, whose periods add up to its own. See [`Self::settle`].
     #[inline]
     pub(crate) fn count(
         &mut self,
@@ -136,26 +119,44 @@ impl Counter {
         sample: &Sample<'_>,
         samples: u64,
     ) {
-        let thread = self.enter(context, detail, moment, sample);
-        let (event, weight) = (sample.event as u32, Weight { samples, period: sample.period });
-        let Some(thread) = thread else { return self.left_out.entry(event).or_default().add(weight) };
-
-        let time = match detail.time {
-            TimeDetail::Slices(length) => sample.time - sample.time % length.max(1),
-            _ => 0,
-        };
-        let now = Circumstances { time, event, thread, cpu: if detail.cpus { sample.cpu } else { -1 } };
-        let circumstances = match self.last_circumstances {
-            Some((last, number)) if last == now => number,
-            _ => self.last_circumstances.insert((now, self.circumstances.intern(now))).1,
-        };
-        let leaf = self.resolver.leaf(&context.timeline, sample).location;
-        let stack = if detail.max_stack > 0 { self.stack(context, detail, sample) } else { Key::LEAF_ONLY };
-        let key = Key { circumstances, leaf, stack };
-        match detail.time {
-            TimeDetail::Exact => self.singles.push((sample.time, key, weight)),
-            _ => self.counts.add(key, weight),
+        let weight = Weight { samples, period: sample.period };
+        let Some(now) = self.circumstances_of(context, detail, moment, sample, weight) else { return };
+        self.queries.push(self.resolver.leaf_query(sample));
+        let start = self.queries.len();
+        if detail.max_stack > 0 {
+            self.resolver.stack_queries(context, sample, detail.max_stack, &mut self.queries);
         }
+        self.waiting.push(Waiting { circumstances: now, weight, stack: start..self.queries.len(), hash: 0 });
+        if self.queries.len() >= BATCH {
+            self.settle(context, detail);
+        }
+    }
+
+    /// Finishes counting the samples so far.
+    pub(super) fn settle(&mut self, context: &Context, detail: &Detail) {
+        self.resolver.resolve_all(&context.timeline, &self.queries, &mut self.resolved);
+        self.queries.clear();
+        self.locations.clear();
+        self.locations.extend(self.resolved.iter().map(|frame| frame.location));
+        let mut waiting = std::mem::take(&mut self.waiting);
+        if detail.max_stack > 0 {
+            waiting
+                .iter_mut()
+                .for_each(|sample| sample.hash = self.stacks.hash(&self.locations[sample.stack.clone()]));
+            waiting.iter().for_each(|sample| self.counts.prefetch(self.stacks.guess(sample.hash)));
+        } else {
+            let known = self.locations.iter().filter_map(|leaf| *self.lone_stacks.get(leaf.0 as usize)?);
+            known.for_each(|stack| self.counts.prefetch(stack));
+        }
+        for Waiting { circumstances, weight, stack, hash } in waiting.drain(..) {
+            let leaf = self.locations[stack.start - 1];
+            let stack = match &self.locations[stack] {
+                [] => self.lone_stack(leaf),
+                frames => self.stacks.intern_hashed(hash, frames),
+            };
+            self.add(detail, circumstances, leaf, stack, weight);
+        }
+        self.waiting = waiting;
     }
 
     /// Counts as many samples as the period of `sample`, at a location that is already known.
@@ -167,14 +168,54 @@ impl Counter {
         sample: &Sample<'_>,
         at: Location,
     ) {
-        let (event, weight) = (sample.event as u32, Weight { samples: sample.period, period: sample.period });
+        let weight = Weight { samples: sample.period, period: sample.period };
+        let Some(now) = self.circumstances_of(context, detail, moment, sample, weight) else { return };
+        let leaf = self.resolver.number(&context.timeline, at);
+        let stack = self.lone_stack(leaf);
+        self.add(detail, now, leaf, stack, weight);
+    }
+
+    /// Gives up its counts.
+    pub(super) fn take_entries(&mut self) -> Entries {
+        for (key, weight) in std::mem::take(&mut self.counts).into_iter() {
+            self.entries.push(self.circumstances[key.circumstances].entry(key.leaf, key.stack, weight));
+        }
+        std::mem::take(&mut self.entries)
+    }
+
+    /// `None` if the filter leaves the sample's thread out. Its `weight` is then noted as that.
+    #[inline(always)]
+    fn circumstances_of(
+        &mut self,
+        context: &Context,
+        detail: &Detail,
+        moment: u64,
+        sample: &Sample<'_>,
+        weight: Weight,
+    ) -> Option<Circumstances> {
+        let event = sample.event as u32;
         let Some(thread) = self.enter(context, detail, moment, sample) else {
-            return self.left_out.entry(event).or_default().add(weight);
+            self.left_out.entry(event).or_default().add(weight);
+            return None;
         };
-        let cpu = if detail.cpus { sample.cpu } else { -1 };
-        let circumstances = self.circumstances.intern(Circumstances { time: 0, event, thread, cpu });
-        let key = Key { circumstances, leaf: self.resolver.number(at), stack: Key::LEAF_ONLY };
-        self.counts.add(key, weight);
+        let time = match detail.time {
+            TimeDetail::None => 0,
+            TimeDetail::Slices(length) => sample.time - sample.time % length.max(1),
+            TimeDetail::Exact => sample.time,
+        };
+        Some(Circumstances { time, event, thread, cpu: if detail.cpus { sample.cpu } else { -1 } })
+    }
+
+    #[inline(always)]
+    fn add(&mut self, detail: &Detail, now: Circumstances, leaf: LocationId, stack: StackId, weight: Weight) {
+        if detail.time == TimeDetail::Exact {
+            return self.entries.push(now.entry(leaf, stack, weight));
+        }
+        let circumstances = match self.last_circumstances {
+            Some((last, number)) if last == now => number,
+            _ => self.last_circumstances.insert((now, self.circumstances.intern(now))).1,
+        };
+        self.counts.add(Key { circumstances, leaf, stack }, weight);
     }
 
     /// Turns to a sample's thread, and gives its number unless the filter leaves it out.
@@ -193,11 +234,11 @@ impl Counter {
     }
 
     #[inline]
-    fn stack(&mut self, context: &Context, detail: &Detail, sample: &Sample<'_>) -> StackId {
-        self.resolver.stack(context, sample, &mut self.frames);
-        self.locations.clear();
-        self.locations.extend(self.frames.iter().take(detail.max_stack).map(|frame| frame.location));
-        if self.locations.is_empty() { Key::LEAF_ONLY } else { self.stacks.intern(&self.locations) }
+    fn lone_stack(&mut self, leaf: LocationId) -> StackId {
+        if leaf.0 as usize >= self.lone_stacks.len() {
+            self.lone_stacks.resize(leaf.0 as usize + 1, None);
+        }
+        *self.lone_stacks[leaf.0 as usize].get_or_insert_with(|| self.stacks.add_once(&[leaf]))
     }
 
     fn identify_thread(&mut self, context: &Context, detail: &Detail) -> Option<u32> {

@@ -155,7 +155,10 @@ fn number<T: Hash + Eq>(table: &mut Interner<T>, last: &mut Option<u32>, is_alon
 fn look_up<'a>(names: &'a BinaryNames, location: Location, detail: &Detail) -> Facts<'a> {
     let symbol = names.symbol(location.offset).map(|symbol| (symbol.name, symbol.start, symbol.size));
     let wanted = detail.inlines || detail.lines;
-    let source =
-        if wanted { names.source(location.line_offset(symbol.map(|symbol| symbol.1))) } else { Vec::new() };
+    let source = if wanted {
+        names.source_with(location.line_offset(symbol.map(|symbol| symbol.1)), detail.lines)
+    } else {
+        Vec::new()
+    };
     Facts { symbol, source }
 }

@@ -20,7 +20,7 @@ impl Recording {
         self.interval = Some(interval);
         let workers = self.workers();
         self.read(true, |context, batch| {
-            let mut counters: Vec<Counter> = (0..workers).map(|_| Counter::default()).collect();
+            let mut counters = Counter::team(workers);
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, detail, chunk)
             })?;

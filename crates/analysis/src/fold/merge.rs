@@ -4,21 +4,22 @@ use std::cmp::Ordering;
 
 use rayon::prelude::*;
 
-use super::count::{Counter, Key, Weight};
+use super::count::Counter;
+use super::entries::{self, Entries};
 use super::frames::{self, Named};
-use super::{Detail, describe};
-
-use crate::profile::{Entry, EventId, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
+use super::{Detail, TimeDetail, describe};
+use crate::profile::{Entry, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
 use crate::resolve::{Location, full_call_records};
 use crate::trust::{Trust, Unresolved, why_empty};
 use crate::unwind;
 
-/// One worker's counts in the profile's frames and threads, but still with stacks of its own.
-struct Part {
-    stacks: Stacks,
-    entries: Vec<Entry>,
-    unresolved: Unresolved,
+/// What one worker's numbers stand for in the profile.
+struct Dictionary {
+    threads: Vec<ThreadId>,
+    /// Positions among the distinct locations.
+    places: Vec<StackId>,
+    stacks: Vec<StackId>,
 }
 
 pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counters: Vec<Counter>) -> Profile {
@@ -30,22 +31,24 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     let named = frames::name(context, detail, &locations, &mut profile);
     profile.threads = distinct(counters.iter().flat_map(|counter| threads(context, counter)).collect());
 
-    let mut parts: Vec<Part> = counters
-        .into_par_iter()
-        .zip(places)
-        .map(|(counter, places)| translate(context, counter, &places, &locations, &named, &profile))
+    let threads: Vec<Vec<_>> = (counters.iter())
+        .map(|counter| {
+            threads(context, counter).map(|thread| ThreadId(position(&profile.threads, &thread))).collect()
+        })
         .collect();
-    profile.stacks = merge_stacks(&mut parts);
+    let (entries, stacks): (Vec<_>, Vec<_>) = (counters.into_par_iter().zip(&places))
+        .map(|(mut counter, places)| (counter.take_entries(), stacks_of_frames(counter, places, &named)))
+        .unzip();
+    let (merged, stacks) = merge_stacks(stacks);
+    let dictionaries: Vec<_> = (threads.into_iter().zip(places).zip(stacks))
+        .map(|((threads, places), stacks)| Dictionary { threads, places, stacks })
+        .collect();
+    let (entries, nameless) =
+        Entries::finish(entries, |worker, run| dictionaries[worker].translate(run, &locations, &named));
+    (profile.stacks, profile.entries) = (merged, entries);
     let mut unresolved = Unresolved::default();
-    for part in parts {
-        unresolved.merge(part.unresolved);
-        if profile.entries.is_empty() {
-            profile.entries = part.entries
-        } else {
-            profile.entries.extend(part.entries)
-        }
-    }
-    merge_entries(&mut profile.entries);
+    nameless.into_iter().for_each(|of_run| unresolved.merge(of_run));
+    entries::join(&mut profile.entries, detail.time == TimeDetail::Exact);
     filter_by_code(context, &mut profile);
 
     profile.trust = Trust::of_records(&context.metadata, census);
@@ -106,51 +109,40 @@ pub(super) fn threads(context: &Context, counter: &Counter) -> impl Iterator<Ite
     })
 }
 
-fn translate(
-    context: &Context,
-    counter: Counter,
-    places: &[StackId],
-    locations: &[Location],
-    named: &Named,
-    profile: &Profile,
-) -> Part {
-    let threads: Vec<ThreadId> =
-        threads(context, &counter).map(|thread| ThreadId(position(&profile.threads, &thread))).collect();
-    let mut stacks = Stacks::default();
-    for stack in counter.stacks.into_stacks().iter() {
-        stacks.push(stack.iter().flat_map(|location| named.frames.get(places[location.0 as usize])).copied());
+impl Dictionary {
+    /// Puts the profile's numbers in `entries`, and counts those without a name.
+    fn translate(&self, entries: &mut [Entry], locations: &[Location], named: &Named) -> Unresolved {
+        let mut unresolved = Unresolved::default();
+        for entry in entries {
+            let place = self.places[entry.leaf.index()].index();
+            unresolved.count(locations[place].binary, named.has_name[place], entry.samples);
+            entry.thread = self.threads[entry.thread.index()];
+            entry.leaf = named.leaves[place];
+            entry.stack = self.stacks[entry.stack.index()];
+        }
+        unresolved
     }
-
-    let mut unresolved = Unresolved::default();
-    let counts = counter.counts.into_iter().map(|(key, weight)| (0, key, weight));
-    let entries: Vec<Entry> = (counts.chain(counter.singles))
-        .map(|(exact_time, key, Weight { samples, period })| {
-            let (circumstances, place) =
-                (counter.circumstances[key.circumstances], places[key.leaf.0 as usize]);
-            let leaf = named.leaves[place.index()];
-            unresolved.count(locations[place.index()].binary, named.has_name[place.index()], samples);
-            Entry {
-                time: exact_time | circumstances.time,
-                event: EventId(circumstances.event),
-                thread: threads[circumstances.thread as usize],
-                cpu: circumstances.cpu,
-                leaf,
-                stack: if key.stack == Key::LEAF_ONLY {
-                    stacks.push(named.frames.get(place).iter().copied())
-                } else {
-                    key.stack
-                },
-                samples,
-                period,
-            }
-        })
-        .collect();
-    Part { stacks, entries, unresolved }
 }
 
-/// Puts the parts' stacks in one sorted table, and points their entries into it.
-fn merge_stacks(parts: &mut [Part]) -> Stacks {
-    let tables: Vec<Stacks> = parts.iter_mut().map(|part| std::mem::take(&mut part.stacks)).collect();
+fn stacks_of_frames(counter: Counter, places: &[StackId], named: &Named) -> Stacks {
+    let (mut stacks, mut frames) = (Stacks::default(), Vec::new());
+    // Most locations are one frame, which this finds in one step.
+    let lone = |&place: &StackId| if let &[frame] = named.frames.get(place) { Some(frame) } else { None };
+    let lone: Vec<Option<FrameId>> = places.iter().map(lone).collect();
+    for stack in counter.stacks.into_stacks().iter() {
+        for location in stack.iter().map(|location| location.0 as usize) {
+            match lone[location] {
+                Some(frame) => frames.push(frame),
+                None => frames.extend(named.frames.get(places[location])),
+            }
+        }
+        stacks.push(frames.drain(..));
+    }
+    stacks
+}
+
+/// The distinct stacks in order, and for each table the position there of each of its own.
+fn merge_stacks(tables: Vec<Stacks>) -> (Stacks, Vec<Vec<StackId>>) {
     // Most comparisons are settled by the first frames, without reaching for the stacks.
     let prefix = |stack: &[FrameId]| {
         [0, 1, 2, 3]
@@ -175,25 +167,7 @@ fn merge_stacks(parts: &mut [Part]) -> Stacks {
         let new = merged.push(frames(&same[0]).iter().copied());
         same.iter().for_each(|&(_, part, id)| new_ids[part as usize][id.index()] = new);
     }
-    parts.par_iter_mut().zip(new_ids).for_each(|(part, new_ids)| {
-        part.entries.iter_mut().for_each(|entry| entry.stack = new_ids[entry.stack.index()]);
-    });
-    merged
-}
-
-fn merge_entries(entries: &mut Vec<Entry>) {
-    let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
-    entries.par_sort_unstable_by_key(|entry| {
-        (entry.time, pair(entry.event.0, entry.thread.0), entry.cpu, pair(entry.leaf.0, entry.stack.0))
-    });
-    entries.dedup_by(|next, kept| {
-        let same = Entry { samples: kept.samples, period: kept.period, ..*next } == *kept;
-        if same {
-            (kept.samples, kept.period) =
-                (kept.samples.saturating_add(next.samples), kept.period.saturating_add(next.period));
-        }
-        same
-    });
+    (merged, new_ids)
 }
 
 /// Applies the part of the filter that needs names, and totals the events.

@@ -2,7 +2,9 @@
 
 pub mod branches;
 mod count;
+mod counts;
 mod describe;
+mod entries;
 mod frames;
 mod live;
 mod merge;
@@ -14,6 +16,7 @@ pub(crate) use merge::merge;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::recording::Recording;
+use crate::resolve::Grain;
 use crate::trace::{self, Itrace};
 use crate::workers;
 
@@ -55,6 +58,16 @@ impl Default for Detail {
     }
 }
 
+impl Detail {
+    fn grain(&self) -> Grain {
+        Grain {
+            merges_functions: !self.addresses,
+            keeps_sources: self.inlines || self.lines,
+            merges_unnamed: !(self.addresses || self.unnamed),
+        }
+    }
+}
+
 /// How finely entries are told apart in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -70,13 +83,16 @@ pub enum TimeDetail {
 impl Recording {
     /// Counts and names the samples.
     pub fn profile(self, detail: &Detail) -> Result<Profile, Error> {
-        let mut counters: Vec<Counter> = (0..self.workers()).map(|_| Counter::default()).collect();
-        let (context, census) = self.or_itrace(Itrace::for_profile).read(true, |context, batch| {
+        let mut counters = Counter::team(self.workers());
+        let (context, census) = self.or_itrace(Itrace::for_profile).read(true, |context, mut batch| {
+            // So entries with exact times come out nearly sorted.
+            batch.chunks.sort_by_key(|chunk| chunk.first);
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, detail, chunk)
             })
         })?;
         trace::count(&context, detail, &mut counters)?;
+        counters.iter_mut().for_each(|counter| counter.settle(&context, detail));
         Ok(merge(&context, &census, detail, counters))
     }
 }

@@ -70,12 +70,25 @@ impl BinaryNames {
     /// What the source says runs at `offset`: the innermost inlined function first, the real function last.
     /// It is empty without debug information.
     pub fn source(&self, offset: u64) -> Vec<SourceFrame> {
+        self.source_with(offset, true)
+    }
+
+    /// The same, but quicker unless `lines` are wanted. Files and lines may then be missing.
+    pub(crate) fn source_with(&self, offset: u64, lines: bool) -> Vec<SourceFrame> {
+        let read = if lines { DebugInfo::frames } else { DebugInfo::functions };
         let in_files = || match self.key.kind {
             BinaryKind::Jit { .. } => Some(vec![self.jit(offset)?.frame(offset)?]),
-            _ => Some(self.dwarf()?.frames(self.image().ok()?.address(offset)?)),
+            _ => Some(read(self.dwarf()?, self.image().ok()?.address(offset)?)),
         };
         let embedded = self.embedded.as_ref().and_then(|names| names.source(&self.key, offset));
         embedded.or_else(in_files).unwrap_or_default()
+    }
+
+    /// Whether [`Self::source`] can give anything.
+    pub(crate) fn has_source(&self) -> bool {
+        matches!(self.key.kind, BinaryKind::Jit { .. })
+            || self.embedded.as_ref().is_some_and(|names| names.has_source())
+            || self.dwarf_files().is_some()
     }
 
     /// All that is known of `offset`, for storing in a recording.

@@ -25,6 +25,17 @@ impl<T> Stacks<T> {
         id
     }
 
+    /// The frames of all the stacks, one after another.
+    #[inline]
+    pub(crate) fn all_frames(&self) -> &[T] {
+        &self.frames
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.frames.clear();
+        self.bounds.truncate(1);
+    }
+
     /// The frames of a stack.
     #[inline]
     pub fn get(&self, id: StackId) -> &[T] {

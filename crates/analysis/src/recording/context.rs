@@ -28,6 +28,8 @@ pub(crate) struct Context {
     pub(crate) addresses: Addresses,
     /// Whether a moment is a time, and not a position among the records.
     pub(crate) timed: bool,
+    /// Whether no names can arrive later, as they do at the end of a pipe.
+    pub(crate) has_final_names: bool,
     pub(super) progress: Arc<Progress>,
     deferred: Stacks<u64>,
     deferred_by_cookie: FxHashMap<u64, StackId>,
@@ -65,6 +67,7 @@ impl Context {
             filter: filter.clone(),
             addresses: Addresses::default(),
             timed: is_timed(metadata),
+            has_final_names: false,
             progress,
             deferred: Stacks::default(),
             deferred_by_cookie: FxHashMap::default(),

@@ -133,6 +133,7 @@ impl Recording {
         let Self { mut reader, progress, chunk_size, interval, .. } = self;
         let mut context = Context::new(reader.metadata(), &self.names, &self.filter, progress.clone())?;
         context.addresses = self.addresses.of(reader.metadata());
+        context.has_final_names = !reader.is_pipe_mode();
         if needs_names {
             let names = context.names.clone();
             thread::spawn(move || names.preload_kernel());

@@ -3,18 +3,20 @@
 use perfscope_format::record::context;
 use perfscope_format::{BranchSampleType, CpuMode, Event, Metadata, Sample};
 
-use super::{Resolved, Resolver, Scope};
+use super::{Query, Resolver, Scope};
 use crate::profile::{Entry, Profile};
 use crate::recording::Context;
 use crate::trust::{Finding, percent};
 
 impl Resolver {
     /// Puts the calls that have not returned in the place of the user frames that the kernel guessed at.
+    /// The sample's `frames` begin at `start`.
     pub(super) fn follow_call_records(
-        &mut self,
+        &self,
         context: &Context,
         sample: &Sample<'_>,
-        frames: &mut Vec<Resolved>,
+        start: usize,
+        frames: &mut Vec<Query>,
     ) {
         if !context.metadata.events.get(sample.event).is_some_and(keeps_calls) {
             return;
@@ -25,16 +27,16 @@ impl Resolver {
             .iter()
             .take_while(|&word| word != context::USER && word != context::USER_DEFERRED);
         // The first user frame is the interrupted instruction itself, which needs no frame pointer.
-        let user_start = in_kernel.filter(is_frame).count();
+        let user_start = start + in_kernel.filter(is_frame).count();
         frames.truncate(user_start + 1);
         let calls = sample.branches.iter().take_while(|call| !call.is_empty());
         let callee =
             calls.clone().next().map(|call| if sample.mode == CpuMode::User { sample.ip } else { call.to });
         let missing = callee.filter(|_| frames.len() <= user_start);
         let scope = Scope::of(&self.task, CpuMode::User);
-        for address in missing.into_iter().chain(calls.map(|call| call.from)) {
-            frames.push(self.resolve(&context.timeline, scope, address));
-        }
+        frames.extend(
+            missing.into_iter().chain(calls.map(|call| call.from)).map(|address| Query { address, scope }),
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! Numbers for locations. There are too many for the CPU's cache, so a look-up touches one line of memory.
 
 use super::Location;
+use crate::prefetch::prefetch;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -12,31 +13,42 @@ struct Slot {
 }
 
 pub(super) struct Locations {
-    pub(super) values: Vec<Location>,
+    taken: usize,
     /// Open addressing, in a power of two of slots of which at most three quarters are taken.
     slots: Vec<Slot>,
 }
 
 impl Default for Locations {
     fn default() -> Self {
-        Self { values: Vec::new(), slots: vec![Slot::default(); 1024] }
+        Self { taken: 0, slots: vec![Slot::default(); 1024] }
     }
 }
 
 impl Locations {
+    pub(super) fn len(&self) -> usize {
+        self.taken
+    }
+
     #[inline]
-    pub(super) fn intern(&mut self, location: Location) -> u32 {
-        let (offset, rest) = (location.offset, location.binary.0 << 1 | u32::from(location.is_return));
+    pub(super) fn prefetch(&self, location: Location) {
+        prefetch(&self.slots, home(&self.slots, location.offset, rest_of(location)));
+    }
+
+    /// The number of `location`, which `new` gives the first time.
+    #[inline]
+    pub(super) fn intern(&mut self, location: Location, new: impl FnOnce() -> u32) -> u32 {
+        let (offset, rest) = (location.offset, rest_of(location));
         let slot = find(&mut self.slots, offset, rest);
         if slot.taken != 0 {
             return slot.taken - 1;
         }
-        self.values.push(location);
-        *slot = Slot { offset, rest, taken: self.values.len() as u32 };
-        if self.values.len() * 4 > self.slots.len() * 3 {
+        let number = new();
+        *slot = Slot { offset, rest, taken: number + 1 };
+        self.taken += 1;
+        if self.taken * 4 > self.slots.len() * 3 {
             self.grow();
         }
-        self.values.len() as u32 - 1
+        number
     }
 
     #[cold]
@@ -49,12 +61,23 @@ impl Locations {
     }
 }
 
+#[inline]
+fn rest_of(location: Location) -> u32 {
+    location.binary.0 << 1 | u32::from(location.is_return)
+}
+
+/// Where the search for a location starts.
+#[inline]
+fn home(slots: &[Slot], offset: u64, rest: u32) -> usize {
+    const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mixed = offset.wrapping_add(u64::from(rest) << 40).wrapping_mul(SPREAD);
+    ((mixed ^ mixed >> 32).wrapping_mul(SPREAD) >> (64 - slots.len().trailing_zeros())) as usize
+}
+
 /// The slot that holds a location, or the free one where it belongs.
 #[inline]
 fn find(slots: &mut [Slot], offset: u64, rest: u32) -> &mut Slot {
-    const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let mixed = offset.wrapping_add(u64::from(rest) << 40).wrapping_mul(SPREAD);
-    let mut at = ((mixed ^ mixed >> 32).wrapping_mul(SPREAD) >> (64 - slots.len().ilog2())) as usize;
+    let mut at = home(slots, offset, rest);
     while slots[at].taken != 0 && (slots[at].offset, slots[at].rest) != (offset, rest) {
         at = (at + 1) & (slots.len() - 1);
     }
@@ -74,6 +97,7 @@ mod tests {
             is_return: number % 6 > 2,
         };
         let mut locations = Locations::default();
-        assert!((0..9000).chain(0..9000).all(|number| locations.intern(location(number)) == number));
+        assert!((0..9000).all(|number| locations.intern(location(number), || number) == number));
+        assert!((0..9000).all(|number| locations.intern(location(number), || unreachable!()) == number));
     }
 }

@@ -1,16 +1,23 @@
 //! From a sample's addresses to places in binaries. Each worker has a resolver of its own.
 
 mod call_records;
+mod grain;
 mod locations;
 mod stack;
 
 pub(crate) use call_records::full_call_records;
+pub(crate) use grain::Grain;
 
 use perfscope_format::{CpuMode, Sample};
 
+use crate::recording::Context;
 use crate::timeline::{BinaryIndex, Space, Task, Timeline};
 use crate::unwind::Walker;
+use grain::Numbering;
 use locations::Locations;
+
+/// About how many queries are best resolved at once.
+pub(crate) const BATCH: usize = 256;
 
 /// A place in a binary, which is the same in every process that maps it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,7 +36,7 @@ impl Location {
     }
 }
 
-/// A location's number in one resolver. They count up from 0.
+/// A location's number in one resolver, which others share if its [`Grain`] says so. They count up from 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(transparent)]
 pub(crate) struct LocationId(pub(crate) u32);
@@ -38,11 +45,28 @@ pub(crate) struct LocationId(pub(crate) u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Resolved {
     pub(crate) address: u64,
+    /// Its own [`Location::offset`], whatever else has its number.
+    pub(crate) offset: u64,
     pub(crate) location: LocationId,
 }
 
+/// An address that is still to be resolved.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Query {
+    address: u64,
+    scope: Scope,
+}
+
+impl Query {
+    #[inline]
+    fn slot(self) -> usize {
+        let mixed = (self.address ^ u64::from(self.scope.0) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> (64 - CACHE_BITS)) as usize
+    }
+}
+
 /// Everything besides the address that decides a location, in one word.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Scope(u32);
 
 impl Scope {
@@ -71,11 +95,6 @@ impl Scope {
         Self(self.0 | Self::RETURN)
     }
 
-    #[inline(never)]
-    fn number(self, timeline: &Timeline, address: u64, locations: &mut Locations) -> u32 {
-        locations.intern(self.locate(timeline, address))
-    }
-
     #[inline]
     fn locate(self, timeline: &Timeline, address: u64) -> Location {
         let space = Space(self.0 >> 3);
@@ -89,16 +108,36 @@ impl Scope {
     }
 }
 
-const CACHE_BITS: u32 = 15;
+/// Small enough to stay in the CPU's cache.
+const CACHE_BITS: u32 = 11;
 const RECENT_TASKS: usize = 64;
+
+#[derive(Clone, Copy, Default)]
+struct Cached {
+    address: u64,
+    offset: u64,
+    scope: Scope,
+    location: LocationId,
+}
+
+impl Cached {
+    #[inline]
+    fn answers(&self, query: Query) -> bool {
+        (self.address == query.address) & (self.scope == query.scope)
+    }
+}
 
 pub(crate) struct Resolver {
     task: Task,
     /// By thread id. In order of time the CPUs take turns, and so do their threads.
     recent: Vec<Task>,
-    /// The address, scope and location last seen at each hash.
-    cache: Vec<(u64, u32, u32)>,
+    /// What was last seen at each hash.
+    cache: Box<[Cached; 1 << CACHE_BITS]>,
+    /// The positions and locations of the queries that the cache could not answer.
+    misses: Vec<(usize, Location)>,
+    queries: Vec<Query>,
     locations: Locations,
+    numbering: Numbering,
     walker: Walker,
 }
 
@@ -107,7 +146,10 @@ impl Default for Resolver {
         Self {
             task: Task::default(),
             recent: vec![Task::default(); RECENT_TASKS],
-            cache: vec![(0, 0, 0); 1 << CACHE_BITS],
+            cache: Box::new([Cached::default(); _]),
+            misses: Vec::new(),
+            queries: Vec::new(),
+            numbering: Numbering::default(),
             locations: Locations::default(),
             walker: Walker::default(),
         }
@@ -115,6 +157,16 @@ impl Default for Resolver {
 }
 
 impl Resolver {
+    /// Sets what need not be told apart. It cannot change once an address has been resolved.
+    pub(crate) fn set_grain(&mut self, context: &Context, grain: Grain) {
+        self.numbering.grain = grain;
+        self.numbering.names = context.has_final_names.then(|| context.names.clone());
+    }
+
+    pub(crate) fn grain(&self) -> Grain {
+        self.numbering.grain
+    }
+
     /// Call this when the timeline has grown.
     pub(crate) fn forget_task(&mut self) {
         self.task = Task::default();
@@ -145,46 +197,108 @@ impl Resolver {
     /// The sampled address, in the thread that was entered last.
     #[inline]
     pub(crate) fn leaf(&mut self, timeline: &Timeline, sample: &Sample<'_>) -> Resolved {
-        self.resolve(timeline, Scope::of(&self.task, sample.mode), sample.ip)
+        let Query { address, scope } = self.leaf_query(sample);
+        self.resolve(timeline, scope, address)
+    }
+
+    /// The same, to be resolved later.
+    #[inline]
+    pub(crate) fn leaf_query(&self, sample: &Sample<'_>) -> Query {
+        Query { address: sample.ip, scope: Scope::of(&self.task, sample.mode) }
     }
 
     /// An address that comes with no mode, such as a branch's or a datum's.
     pub(crate) fn anywhere(&mut self, timeline: &Timeline, address: u64) -> Resolved {
+        let Query { address, scope } = self.anywhere_query(timeline, address);
+        self.resolve(timeline, scope, address)
+    }
+
+    /// The same, to be resolved later.
+    pub(crate) fn anywhere_query(&self, timeline: &Timeline, address: u64) -> Query {
         let in_user = timeline.user_mapping(self.task.user, address).is_some();
         // Every architecture keeps its kernel above its programs.
         let in_kernel = !in_user
             && address >> 31 != 0
             && (address >> 63 != 0
                 || address >> 32 == 0 && timeline.kernel_mapping(self.task.kernel, address).is_some());
-        self.resolve(
-            timeline,
-            Scope::of(&self.task, if in_kernel { CpuMode::Kernel } else { CpuMode::User }),
+        Query {
             address,
-        )
-    }
-
-    #[inline(always)]
-    pub(crate) fn resolve(&mut self, timeline: &Timeline, scope: Scope, address: u64) -> Resolved {
-        let hash =
-            (address ^ u64::from(scope.0) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS);
-        let slot = &mut self.cache[hash as usize];
-        if (slot.0, slot.1) != (address, scope.0) {
-            *slot = (address, scope.0, scope.number(timeline, address, &mut self.locations));
+            scope: Scope::of(&self.task, if in_kernel { CpuMode::Kernel } else { CpuMode::User }),
         }
-        Resolved { address, location: LocationId(slot.2) }
-    }
-
-    pub(crate) fn number(&mut self, location: Location) -> LocationId {
-        LocationId(self.locations.intern(location))
     }
 
     #[inline]
-    pub(crate) fn location(&self, id: LocationId) -> Location {
-        self.locations.values[id.0 as usize]
+    pub(crate) fn resolve(&mut self, timeline: &Timeline, scope: Scope, address: u64) -> Resolved {
+        let query = Query { address, scope };
+        match &self.cache[query.slot()] {
+            known if known.answers(query) => {
+                Resolved { address, offset: known.offset, location: known.location }
+            }
+            _ => self.remember(timeline, query, scope.locate(timeline, address)),
+        }
     }
 
-    /// Every location so far, in the order of their ids.
+    /// Replaces `resolved` with the answers to `queries`. A [`BATCH`] is far quicker than one by one.
+    pub(crate) fn resolve_all(
+        &mut self,
+        timeline: &Timeline,
+        queries: &[Query],
+        resolved: &mut Vec<Resolved>,
+    ) {
+        let mut misses = std::mem::take(&mut self.misses);
+        misses.resize(queries.len(), Default::default());
+        let mut missed = 0;
+        resolved.clear();
+        // No predictor could learn which are in the cache, so this does not branch on it.
+        resolved.extend(queries.iter().enumerate().map(|(at, &query)| {
+            let known = &self.cache[query.slot()];
+            misses[missed].0 = at;
+            missed += usize::from(!known.answers(query));
+            Resolved { address: query.address, offset: known.offset, location: known.location }
+        }));
+        // A sampled address mostly comes twice, as it starts its stack too.
+        let mut last = (Query::default(), Location::default());
+        for (at, location) in &mut misses[..missed] {
+            let query = queries[*at];
+            if query != last.0 {
+                last = (query, query.scope.locate(timeline, query.address));
+                self.locations.prefetch(self.numbering.simplify(last.1));
+            }
+            *location = last.1;
+        }
+        for &(at, location) in &misses[..missed] {
+            resolved[at] = self.remember(timeline, queries[at], location);
+        }
+        self.misses = misses;
+    }
+
+    #[inline]
+    fn remember(&mut self, timeline: &Timeline, query: Query, location: Location) -> Resolved {
+        let (Query { address, scope }, offset) = (query, location.offset);
+        let location = self.number(timeline, location);
+        self.cache[query.slot()] = Cached { address, offset, scope, location };
+        Resolved { address, offset, location }
+    }
+
+    #[inline]
+    pub(crate) fn number(&mut self, timeline: &Timeline, location: Location) -> LocationId {
+        let location = self.numbering.simplify(location);
+        LocationId(self.locations.intern(location, || self.numbering.add(timeline, location)))
+    }
+
+    /// A location that has the number `id`.
+    #[inline]
+    pub(crate) fn location(&self, id: LocationId) -> Location {
+        self.numbering.locations[id.0 as usize]
+    }
+
+    /// The same for every number so far.
     pub(crate) fn locations(&self) -> &[Location] {
-        &self.locations.values
+        &self.numbering.locations
+    }
+
+    /// How many locations it remembers.
+    pub(crate) fn size(&self) -> usize {
+        self.locations.len()
     }
 }

@@ -3,31 +3,47 @@
 use perfscope_format::record::context;
 use perfscope_format::{CpuMode, Sample};
 
-use super::{Resolved, Resolver, Scope};
+use super::{Query, Resolved, Resolver, Scope};
 use crate::recording::Context;
 use crate::timeline::Timeline;
 use crate::unwind::Scene;
 
 impl Resolver {
     /// Replaces `frames` with the stack of a sample of the thread that was entered last, innermost first.
-    #[inline]
     pub(crate) fn stack(&mut self, context: &Context, sample: &Sample<'_>, frames: &mut Vec<Resolved>) {
-        frames.clear();
+        let mut queries = std::mem::take(&mut self.queries);
+        queries.clear();
+        self.stack_queries(context, sample, usize::MAX, &mut queries);
+        self.resolve_all(&context.timeline, &queries, frames);
+        self.queries = queries;
+    }
+
+    /// Appends the first `most` of the same to `frames`, to be resolved later.
+    #[inline]
+    pub(crate) fn stack_queries(
+        &mut self,
+        context: &Context,
+        sample: &Sample<'_>,
+        most: usize,
+        frames: &mut Vec<Query>,
+    ) {
+        let start = frames.len();
         let mut words = sample.callchain.iter();
         if self.walk(context, sample, &mut words, frames) {
             let deferred = words.next().map(|cookie| context.deferred_frames(cookie)).unwrap_or_default();
             self.walk(context, sample, &mut [context::USER].iter().chain(deferred).copied(), frames);
         }
         if !sample.branches.is_empty() {
-            self.follow_call_records(context, sample, frames);
+            self.follow_call_records(context, sample, start, frames);
         }
         if sample.regs_user.abi != 0 {
             self.unwind(context, sample, frames);
         }
+        frames.truncate(start.saturating_add(most));
     }
 
     /// Appends the user frames that the sample's registers and stack lead to, unless it has them already.
-    fn unwind(&mut self, context: &Context, sample: &Sample<'_>, frames: &mut Vec<Resolved>) {
+    fn unwind(&mut self, context: &Context, sample: &Sample<'_>, frames: &mut Vec<Query>) {
         let Context { timeline, names, metadata, unwinding, .. } = context;
         let mut from_user = sample.callchain.iter().skip_while(|&word| word != context::USER);
         let Some(event) = metadata.events.get(sample.event).filter(|_| from_user.nth(1).is_none()) else {
@@ -38,12 +54,11 @@ impl Resolver {
             Scene { timeline, names, task: &self.task, attr: &event.attr },
             sample,
         );
-        let addresses = std::mem::take(&mut self.walker.frames);
+        let addresses = &self.walker.frames;
         if let Some(&innermost) = addresses.first() {
             let scope = self.scope_on_entering_user(timeline, innermost);
-            frames.extend(addresses.iter().map(|&address| self.resolve(timeline, scope, address)));
+            frames.extend(addresses.iter().map(|&address| Query { address, scope }));
         }
-        self.walker.frames = addresses;
     }
 
     fn scope_on_entering_user(&self, timeline: &Timeline, address: u64) -> Scope {
@@ -52,14 +67,14 @@ impl Resolver {
         Scope::user(if in_exec { self.task.before_exec } else { self.task.user })
     }
 
-    /// Resolves the words of a call chain. Returns whether it stopped at a marker for deferred frames.
+    /// Appends the frames of a call chain. Returns whether it stopped at a marker for deferred frames.
     #[inline]
     fn walk(
-        &mut self,
+        &self,
         context: &Context,
         sample: &Sample<'_>,
         words: &mut impl Iterator<Item = u64>,
-        frames: &mut Vec<Resolved>,
+        frames: &mut Vec<Query>,
     ) -> bool {
         let timeline = &context.timeline;
         let mut scope = Scope::of(&self.task, CpuMode::User);
@@ -83,7 +98,7 @@ impl Resolver {
             if std::mem::take(&mut entering_user) {
                 scope = self.scope_on_entering_user(timeline, word);
             }
-            frames.push(self.resolve(timeline, scope, word));
+            frames.push(Query { address: word, scope });
             scope = scope.returning();
         }
         false

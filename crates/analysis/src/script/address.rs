@@ -1,7 +1,7 @@
 //! Every value that may be an address is printed here.
 
-use super::text::Text;
-use crate::addresses::Meaning;
+use super::text::{Text, padded_hexadecimal};
+use crate::addresses::{Meaning, StandIn};
 use crate::recording::Context;
 
 /// For one of which only its value can tell whether it is the kernel's.
@@ -15,7 +15,7 @@ pub(super) fn put_address<'o>(
     put_address_as(Meaning::Word, context, out, address, width)
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn put_address_as<'o>(
     meaning: Meaning,
     context: &Context,
@@ -23,7 +23,22 @@ pub(super) fn put_address_as<'o>(
     address: u64,
     width: usize,
 ) -> &'o mut Vec<u8> {
-    let Some(stand_in) = context.addresses.conceal(address, meaning) else { return out.hex(address, width) };
+    match context.addresses.conceal(address, meaning) {
+        Some(stand_in) => put_stand_in(out, stand_in, width),
+        None => out.hex(address, width),
+    }
+}
+
+/// The same in sixteen columns, which any stand-in fits.
+#[inline(always)]
+pub(super) fn address_column(meaning: Meaning, context: &Context, address: u64) -> [u8; 16] {
+    match context.addresses.conceal(address, meaning) {
+        Some(stand_in) => *put_stand_in(&mut Vec::new(), stand_in, 16).first_chunk().unwrap_or(&[b' '; 16]),
+        None => padded_hexadecimal(address),
+    }
+}
+
+fn put_stand_in(out: &mut Vec<u8>, stand_in: StandIn, width: usize) -> &mut Vec<u8> {
     if out.ends_with(b"0x") {
         out.truncate(out.len() - 2);
     }

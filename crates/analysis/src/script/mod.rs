@@ -3,12 +3,13 @@
 mod address;
 mod branches;
 mod fields;
+mod gaps;
 mod hardware;
 mod payload;
 mod places;
 mod printer;
 mod side_band;
-mod text;
+pub(crate) mod text;
 mod trace;
 
 pub use fields::FieldChoice;

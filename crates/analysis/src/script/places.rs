@@ -1,6 +1,5 @@
 //! The text of each place in the code, made once and then copied.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -10,6 +9,7 @@ use super::text::Text;
 use super::{ScriptOptions, put_address_as};
 use crate::addresses::{Meaning, code_meaning};
 use crate::names::{BinaryNames, SourceFrame, Symbol};
+use crate::prefetch::prefetch;
 use crate::profile::Binary;
 use crate::recording::Context;
 use crate::resolve::{Location, LocationId, Resolver};
@@ -37,11 +37,24 @@ struct Verdict {
     kept: bool,
 }
 
+/// Where a place's text is. It serves every address with the same number, once their offsets are filled in.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Template {
+    pub(super) start: u32,
+    /// Where the digits of the offset in the function start and end; both at the end if there are none.
+    pub(super) digits: (u32, u32),
+    pub(super) end: u32,
+    pub(super) function_start: u64,
+    /// Whether a tab and the offset in the binary go in front, as in a stack.
+    pub(super) has_column: bool,
+    pub(super) in_kernel: bool,
+}
+
 #[derive(Default)]
 pub(crate) struct Places {
     pub(crate) unresolved: Unresolved,
     /// For each style, where in `text` each location is.
-    styles: Vec<(Style, Vec<Option<Range<u32>>>)>,
+    styles: Vec<(Style, Vec<Option<Template>>)>,
     text: Vec<u8>,
     verdicts: Vec<Option<Verdict>>,
     binaries: FxHashMap<BinaryIndex, Arc<(Binary, Arc<BinaryNames>)>>,
@@ -93,6 +106,7 @@ impl Places {
         verdict.kept
     }
 
+    /// What follows an address, for a resolver that tells all addresses apart.
     #[inline]
     pub(crate) fn text(
         &mut self,
@@ -102,11 +116,38 @@ impl Places {
         style: StyleId,
         id: LocationId,
     ) -> &[u8] {
-        let span = match self.styles[style.0].1.get(id.0 as usize) {
-            Some(Some(span)) => span.clone(),
+        let Template { start, end, .. } = self.template(context, options, resolver, style, id);
+        &self.text[start as usize..end as usize]
+    }
+
+    /// Asks for what [`Self::template`] will read, or without a style [`Self::judge`].
+    #[inline]
+    pub(super) fn prefetch(&self, style: Option<StyleId>, id: LocationId) {
+        match style {
+            Some(style) => prefetch(&self.styles[style.0].1, id.0 as usize),
+            None => prefetch(&self.verdicts, id.0 as usize),
+        }
+    }
+
+    /// What templates point into.
+    #[inline]
+    pub(super) fn all_text(&self) -> &[u8] {
+        &self.text
+    }
+
+    #[inline]
+    pub(super) fn template(
+        &mut self,
+        context: &Context,
+        options: &ScriptOptions,
+        resolver: &Resolver,
+        style: StyleId,
+        id: LocationId,
+    ) -> Template {
+        match self.styles[style.0].1.get(id.0 as usize) {
+            Some(&Some(template)) => template,
             _ => self.add(context, options, style, id, resolver.location(id)),
-        };
-        &self.text[span.start as usize..span.end as usize]
+        }
     }
 
     /// A raw name as it is shown.
@@ -137,7 +178,7 @@ impl Places {
         style: StyleId,
         id: LocationId,
         location: Location,
-    ) -> Range<u32> {
+    ) -> Template {
         let Style { fields, in_stack } = self.styles[style.0].0;
         let (binary, names) = &*self.binary(context, location.binary);
         let inlines = in_stack && options.inlines && fields.contains(Fields::SYM);
@@ -145,7 +186,8 @@ impl Places {
         let symbol =
             (needs_source || fields.contains(Fields::SYM)).then(|| names.symbol(location.offset)).flatten();
         let source = if needs_source {
-            names.source(location.line_offset(symbol.as_ref().map(|symbol| symbol.start)))
+            let offset = location.line_offset(symbol.as_ref().map(|symbol| symbol.start));
+            names.source_with(offset, fields.contains(Fields::SRCLINE))
         } else {
             Vec::new()
         };
@@ -159,8 +201,10 @@ impl Places {
             inlined.iter().filter_map(|source| Some((Some(source.function.as_deref()?), Some(source))));
         let mut text = std::mem::take(&mut self.text);
         let start = text.len() as u32;
+        let mut digits = None;
         for (inline_name, source) in inlined.chain([(None, own)]) {
-            if in_stack {
+            // Only an address with a number of its own has further lines, so they need nothing filled in.
+            if digits.is_some() {
                 put_address_as(
                     code_meaning(place.binary.kernel),
                     context,
@@ -169,11 +213,20 @@ impl Places {
                     16,
                 );
             }
-            place.write(self, inline_name, source, &mut text);
+            digits.get_or_insert(place.write(self, inline_name, source, &mut text));
             text.put(if in_stack { "\n" } else { "" });
         }
         self.text = text;
-        slot(&mut self.styles[style.0].1, id).insert(start..self.text.len() as u32).clone()
+        let end = self.text.len() as u32;
+        let template = Template {
+            start,
+            digits: digits.flatten().unwrap_or((end, end)),
+            end,
+            has_column: in_stack,
+            function_start: symbol.map_or(0, |symbol| symbol.start),
+            in_kernel: binary.kernel,
+        };
+        *slot(&mut self.styles[style.0].1, id).insert(template)
     }
 }
 
@@ -193,22 +246,25 @@ struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// Writes what follows the address, for the function itself or for one inlined there.
+    /// Writes what follows the address, for the function itself or for one inlined there. Returns
+    /// where the digits of the offset are.
     fn write(
         &self,
         places: &mut Places,
         inline_name: Option<&str>,
         source: Option<&SourceFrame>,
         out: &mut Vec<u8>,
-    ) {
+    ) -> Option<(u32, u32)> {
         let has = |field| self.fields.contains(field);
+        let mut digits = None;
         if has(Fields::SYM) {
             match inline_name.or(self.symbol.as_ref().map(|symbol| symbol.name)) {
                 Some(raw) => out.put(" ").put(places.shown(self.context, raw)),
                 None => out.put(" [unknown]"),
             };
             if let Some(symbol) = self.symbol.as_ref().filter(|_| has(Fields::SYMOFF)) {
-                out.put("+0x").hex(self.offset.wrapping_sub(symbol.start), 0);
+                let start = out.put("+0x").len() as u32;
+                digits = Some((start, out.hex(self.offset.wrapping_sub(symbol.start), 0).len() as u32));
             }
         }
         if has(Fields::DSO) && inline_name.is_none() {
@@ -222,6 +278,7 @@ impl Place<'_> {
             self.write_line(source, out);
         }
         out.put(if inline_name.is_some() { " (inlined)" } else { "" });
+        digits
     }
 
     fn write_line(&self, source: Option<&SourceFrame>, out: &mut Vec<u8>) {

@@ -7,13 +7,14 @@ use perfscope_format::{CpuMode, EventType, RawRecord, RecordType, Sample, Sample
 
 use super::branches::BranchTexts;
 use super::fields::Fields;
+use super::gaps::Gaps;
 use super::places::{Places, StyleId};
 use super::text::Text;
 use super::{ScriptOptions, hardware, payload, put_address, put_address_as, side_band, trace};
 use crate::addresses::code_meaning;
 use crate::error::Error;
 use crate::recording::Context;
-use crate::resolve::{Resolved, Resolver};
+use crate::resolve::{Grain, Resolver};
 use crate::stream::Printer;
 use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
@@ -44,6 +45,8 @@ struct ShownThread {
     name: Vec<u8>,
     /// Whether the filter lets it through.
     kept: bool,
+    /// Its last line up to the fraction of the second, and the whole seconds and other fields in that.
+    head: (Option<SampleId>, Vec<u8>),
 }
 
 pub(crate) struct SamplePrinter<'a> {
@@ -56,7 +59,7 @@ pub(crate) struct SamplePrinter<'a> {
     /// Recent threads by their ids, and which of them the resolver entered last.
     threads: Vec<ShownThread>,
     thread: usize,
-    frames: Vec<Resolved>,
+    gaps: Gaps,
     branches: BranchTexts,
     pub(super) traced: trace::Memory,
 }
@@ -73,7 +76,7 @@ impl<'a> SamplePrinter<'a> {
             arch: String::new(),
             threads: vec![ShownThread::default(); RECENT_THREADS],
             thread: 0,
-            frames: Vec::new(),
+            gaps: Gaps::default(),
             branches: BranchTexts::default(),
             traced: trace::Memory::default(),
         }
@@ -109,6 +112,19 @@ impl<'a> SamplePrinter<'a> {
         Ok(())
     }
 
+    /// Most fields say the same of a whole function, but for offsets that [`Gaps`] fills in.
+    fn grain(&self, context: &Context) -> Grain {
+        let of_address = Fields::BRANCHES | Fields::SRCLINE | Fields::DSOFF;
+        let is_exact = context.traces.has_pt()
+            || self.layouts.iter().any(|layout| layout.is_branch || layout.fields.intersects(of_address));
+        let has = |test: fn(&Layout) -> bool| self.layouts.iter().any(test);
+        Grain {
+            merges_functions: !is_exact && has(|layout| layout.fields.contains(Fields::SYM)),
+            keeps_sources: self.options.inlines && has(|layout| layout.shows_stack),
+            merges_unnamed: !is_exact,
+        }
+    }
+
     /// Turns to a thread, and says whether the filter keeps it.
     #[inline]
     pub(crate) fn enter(&mut self, context: &Context, pid: i32, tid: i32, moment: u64) -> bool {
@@ -119,6 +135,7 @@ impl<'a> SamplePrinter<'a> {
                 let text = context.timeline.thread_name(name, tid);
                 (shown.key, shown.kept) =
                     (Some((pid, tid, name)), context.filter.keeps_thread(pid, tid, &text));
+                shown.head.0 = None;
                 shown.name.clear();
                 shown.name.name(&text);
             }
@@ -129,7 +146,26 @@ impl<'a> SamplePrinter<'a> {
 
     /// The start of a line, up to the time, for the thread that was entered last.
     #[inline]
-    pub(crate) fn head(&self, id: &SampleId, misc: impl FnOnce() -> String, out: &mut Vec<u8>) {
+    pub(crate) fn head(&mut self, id: &SampleId, misc: impl FnOnce() -> String, out: &mut Vec<u8>) {
+        let Some(&Layout { fields, .. }) = self.layouts.get(id.event) else { return };
+        let (seconds, nanoseconds) = (id.time / 1_000_000_000, id.time % 1_000_000_000);
+        let key = SampleId { time: seconds, id: 0, stream_id: 0, ..*id };
+        if self.threads[self.thread].head.0 != Some(key) || fields.contains(Fields::MISC) {
+            let mut text = std::mem::take(&mut self.threads[self.thread].head.1);
+            text.clear();
+            self.write_up_to_fraction(id, misc, &mut text);
+            self.threads[self.thread].head = (Some(key), text);
+        }
+        out.put(&self.threads[self.thread].head.1);
+        match (fields.contains(Fields::TIME), self.options.nanoseconds) {
+            (true, true) => out.digits(nanoseconds, 9).put(": "),
+            (true, false) => out.digits(nanoseconds / 1000, 6).put(": "),
+            (false, _) => out,
+        };
+    }
+
+    #[inline(never)]
+    fn write_up_to_fraction(&self, id: &SampleId, misc: impl FnOnce() -> String, out: &mut Vec<u8>) {
         let Some(Layout { fields, shows_stack, .. }) = self.layouts.get(id.event) else { return };
         if fields.contains(Fields::COMM) {
             out.right(&self.threads[self.thread].name, if *shows_stack { 0 } else { 16 }).put(" ");
@@ -155,14 +191,11 @@ impl<'a> SamplePrinter<'a> {
             out.format(format_args!("{:<6}", misc()));
         }
         if fields.contains(Fields::TIME) {
-            let (seconds, nanoseconds) = (id.time / 1_000_000_000, id.time % 1_000_000_000);
-            let (fraction, digits) =
-                if self.options.nanoseconds { (nanoseconds, 9) } else { (nanoseconds / 1000, 6) };
-            out.decimal(seconds, 5).put(".").digits(fraction, digits).put(": ");
+            out.decimal(id.time / 1_000_000_000, 5).put(".");
         }
     }
 
-    /// The rest of a sample, from its period on.
+    /// The rest of a sample, from its period on, with gaps that [`Printer::finish`] fills.
     #[inline]
     pub(crate) fn tail(
         &mut self,
@@ -191,18 +224,24 @@ impl<'a> SamplePrinter<'a> {
         if fields.contains(Fields::ADDR) {
             put_address(context, out, sample.addr, 16);
             if names_address {
-                let location = self.resolver.anywhere(&context.timeline, sample.addr).location;
                 let style = self.places.style(fields - Fields::SRCLINE, false);
-                out.put(self.places.text(context, self.options, &self.resolver, style, location));
+                self.gaps.leave(
+                    self.resolver.anywhere_query(&context.timeline, sample.addr),
+                    Some(style),
+                    out,
+                );
             }
         }
         hardware::write_costs(fields, sample, out);
         if shows_stack {
-            self.resolver.stack(context, sample, &mut self.frames);
-            out.put("\n");
-            for resolved in self.frames.iter().take(self.options.max_stack) {
-                out.put(self.places.text(context, self.options, &self.resolver, frame, resolved.location));
-            }
+            self.gaps.leave_stack(
+                context,
+                &mut self.resolver,
+                sample,
+                self.options.max_stack,
+                frame,
+                out.put("\n"),
+            );
         } else if fields.contains(Fields::IP) {
             put_address_as(
                 code_meaning(sample.mode == CpuMode::Kernel),
@@ -212,8 +251,7 @@ impl<'a> SamplePrinter<'a> {
                 16,
             );
             if fields.intersects(Fields::PLACE) {
-                let location = self.resolver.leaf(&context.timeline, sample).location;
-                out.put(self.places.text(context, self.options, &self.resolver, place, location));
+                self.gaps.leave(self.resolver.leaf_query(sample), Some(place), out);
             }
         }
         hardware::write_registers(context, fields, &self.arch, sample, out);
@@ -227,8 +265,11 @@ impl<'a> SamplePrinter<'a> {
 
     /// Whether the filter keeps a sample of the thread that was entered last.
     #[inline]
-    pub(crate) fn keeps_code(&mut self, context: &Context, sample: &Sample<'_>, fields: Fields) -> bool {
-        if !fields.contains(Fields::SYM) && !context.filter.looks_at_code() {
+    fn keeps_code(&mut self, context: &Context, sample: &Sample<'_>, fields: Fields, out: &[u8]) -> bool {
+        if !context.filter.looks_at_code() {
+            if fields.contains(Fields::SYM) {
+                self.gaps.leave(self.resolver.leaf_query(sample), None, out);
+            }
             return true;
         }
         let leaf = self.resolver.leaf(&context.timeline, sample).location;
@@ -238,14 +279,20 @@ impl<'a> SamplePrinter<'a> {
 
 impl Printer for SamplePrinter<'_> {
     fn begin(&mut self, context: &Context) -> Result<(), Error> {
-        if self.resolver.locations().len() > MOST_LOCATIONS || self.places.size() > MOST_TEXT {
+        self.learn_events(context)?;
+        let grain = self.grain(context);
+        if grain != self.resolver.grain()
+            || self.resolver.size() > MOST_LOCATIONS
+            || self.places.size() > MOST_TEXT
+        {
             self.resolver = Resolver::default();
+            self.resolver.set_grain(context, grain);
             self.places.clear();
             self.traced = trace::Memory::default();
         }
         self.resolver.forget_task();
         self.traced.forget_head();
-        self.learn_events(context)
+        Ok(())
     }
 
     #[inline]
@@ -254,11 +301,18 @@ impl Printer for SamplePrinter<'_> {
         let fields = self.layouts.get(sample.event).map(|layout| layout.fields).unwrap_or_default();
         if !fields.is_empty()
             && self.enter(context, sample.pid, sample.tid, moment)
-            && self.keeps_code(context, sample, fields)
+            && self.keeps_code(context, sample, fields, out)
         {
             self.head(&sample.sample_id(), || misc_letters(RecordType::SAMPLE, misc), out);
             self.tail(context, sample, None, out);
         }
+        if self.gaps.are_many() {
+            self.finish(context, out);
+        }
+    }
+
+    fn finish(&mut self, context: &Context, out: &mut Vec<u8>) {
+        self.gaps.fill(context, self.options, &mut self.resolver, &mut self.places, out);
     }
 
     #[inline]

@@ -136,6 +136,7 @@ impl SamplePrinter<'_> {
     ) -> Option<LocationId> {
         let sample = list.sample(made);
         self.tail(context, &sample, Some(made), out);
+        crate::stream::Printer::finish(self, context, out);
         let is_named =
             self.layouts[sample.event].fields.contains(Fields::SYM) || context.filter.looks_at_code();
         // Where a trace begins, `ip` is 0 and no address that should have a name.

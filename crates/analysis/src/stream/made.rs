@@ -39,13 +39,8 @@ impl<P: Printer> Stream<P> {
                 worker.printer.begin(context)?;
                 for made in &list.samples {
                     while let Some(entry) = entries.next_if(|entry| entry.moment <= made.moment) {
-                        let slot = &self.slots[entry.slot as usize];
-                        worker.print(
-                            context,
-                            entry,
-                            &slot.bytes[(entry.position - slot.position) as usize..],
-                            &mut Default::default(),
-                        );
+                        worker.print(context, entry, &self.slots, &mut Default::default());
+                        worker.printer.finish(context, &mut worker.text);
                     }
                     worker.printer.made(context, &list, made, &mut worker.text);
                 }

@@ -8,24 +8,32 @@ mod turns;
 
 use std::io::Write;
 
-use perfscope_format::{RawRecord, RecordType, Sample};
+use perfscope_format::{RawRecord, RecordType, Sample, SampleType};
 use rayon::prelude::*;
 
 use crate::error::Error;
+use crate::prefetch::prefetch;
+use crate::profile::{StackId, Stacks};
 use crate::recording::{Batch, Chunk, Context, Item};
 use crate::trace::{Made, MadeList, Sampler};
 use crate::workers;
-pub(crate) use turns::Turns;
+pub(crate) use turns::{Turns, write_in_order};
 
 const CHUNKS_FOR_WORKER: usize = 8;
+/// Chunks that are printed as they are loaded leave little behind, so more are taken at once.
+const PRINTED_CHUNKS_FOR_WORKER: usize = 48;
 /// About as much input as gives text that stays in a core's cache until it is written.
 const SLICE_BYTES: usize = 48 << 10;
+
+const RECORDS_AHEAD: usize = 8;
 
 /// One worker's way of turning records into text.
 pub(crate) trait Printer: Send {
     /// Called before each slice. The timeline and the metadata may have grown since the last.
     fn begin(&mut self, context: &Context) -> Result<(), Error>;
     fn sample(&mut self, context: &Context, moment: u64, sample: &Sample<'_>, misc: u16, out: &mut Vec<u8>);
+    /// Completes the samples in `out`, before it is read or [`Self::made`] adds to it.
+    fn finish(&mut self, _: &Context, _: &mut Vec<u8>) {}
     /// Whether [`Self::record`] prints this type.
     fn shows(&self, kind: RecordType) -> bool;
     fn record(&mut self, context: &Context, moment: u64, raw: &RawRecord<'_>, out: &mut Vec<u8>);
@@ -45,16 +53,29 @@ struct Entry {
     moment: u64,
     /// Its position among the records, which settles ties.
     position: u64,
-    /// The event and period, which differ from the record's own if it reads counters.
-    period: u64,
-    event: u32,
     slot: u32,
+    /// The event and period, which differ from the record's own if it reads counters.
+    event: u32,
+    /// In a printed chunk, the number of its text instead.
+    period: u64,
+}
+
+impl Entry {
+    #[inline]
+    fn prefetch(&self, slots: &[Slot]) {
+        let slot = &slots[self.slot as usize];
+        [0, 64]
+            .into_iter()
+            .for_each(|line| prefetch(&slot.bytes, (self.position - slot.position) as usize + line));
+    }
 }
 
 /// A loaded chunk.
 #[derive(Default)]
 struct Slot {
     bytes: Vec<u8>,
+    /// The text of each record, in place of `bytes`, if the chunk was printed as it was loaded.
+    texts: Stacks<u8>,
     position: u64,
     /// The latest moment in it, while it is in use.
     last: Option<u64>,
@@ -64,6 +85,8 @@ struct Worker<P> {
     printer: P,
     text: Vec<u8>,
     entries: Vec<Entry>,
+    /// A chunk that is being printed as it is loaded.
+    buffer: Vec<u8>,
 }
 
 pub(crate) struct Stream<P> {
@@ -78,7 +101,7 @@ impl<P: Printer> Stream<P> {
     pub(crate) fn new(printers: impl IntoIterator<Item = P>) -> Self {
         let workers = printers
             .into_iter()
-            .map(|printer| Worker { printer, text: Vec::new(), entries: Vec::new() })
+            .map(|printer| Worker { printer, text: Vec::new(), entries: Vec::new(), buffer: Vec::new() })
             .collect();
         Self { workers, slots: Vec::new(), waiting: Vec::new(), record_size: 1 }
     }
@@ -99,10 +122,18 @@ impl<P: Printer> Stream<P> {
         chunks.sort_by_key(|chunk| chunk.first.min(chunk.last));
         let mut sampler =
             Sampler::new(context, self.workers.iter().any(|worker| worker.printer.needs_depths()));
+        // A copy of a stack is far larger than its text, and is best unwound while it is in the core's cache.
+        let prints_first = context
+            .metadata
+            .events
+            .iter()
+            .any(|event| event.attr.sample_type.contains(SampleType::STACK_USER));
+        let window =
+            self.workers.len() * if prints_first { PRINTED_CHUNKS_FOR_WORKER } else { CHUNKS_FOR_WORKER };
         let mut rest = &mut chunks[..];
         loop {
-            let (window, later) = rest.split_at_mut(rest.len().min(CHUNKS_FOR_WORKER * self.workers.len()));
-            self.load(context, window)?;
+            let (window, later) = rest.split_at_mut(rest.len().min(window));
+            self.load(context, window, prints_first)?;
             let horizon =
                 later.first().map_or(batch.horizon, |next| batch.horizon.min(next.first.min(next.last)));
             if let Some(sampler) = &mut sampler {
@@ -116,30 +147,20 @@ impl<P: Printer> Stream<P> {
         }
     }
 
-    fn load(&mut self, context: &Context, chunks: &mut [Chunk]) -> Result<(), Error> {
+    fn load(&mut self, context: &Context, chunks: &mut [Chunk], prints: bool) -> Result<(), Error> {
         let in_use = self.slots.iter().filter(|slot| slot.last.is_some()).count();
         self.slots.resize_with(self.slots.len().max(in_use + chunks.len()), Slot::default);
         let (bytes, before) = (chunks.iter().map(Chunk::len).sum::<usize>(), self.waiting.len());
         let free = (0..).zip(&mut self.slots).filter(|(_, slot)| slot.last.is_none());
         let jobs: Vec<_> = chunks.iter_mut().zip(free).collect();
         workers::share(&mut self.workers, jobs.into_iter(), |worker, (chunk, (number, slot))| {
-            chunk.load(context, &mut slot.bytes)?;
             (slot.position, slot.last) = (chunk.position, Some(chunk.last));
-            chunk.visit(context, &slot.bytes, |moment, offset, item| {
-                let (event, period) = match item {
-                    Item::Sample(sample) => (sample.event as u32, sample.period),
-                    Item::Other(raw) if worker.printer.shows(raw.kind) => (0, 0),
-                    Item::Other(_) => return,
-                };
-                worker.entries.push(Entry {
-                    moment,
-                    position: slot.position + offset as u64,
-                    period,
-                    event,
-                    slot: number,
-                });
-            });
-            Ok::<_, Error>(())
+            slot.texts.clear();
+            if prints {
+                worker.print_chunk(context, chunk, number, slot)
+            } else {
+                worker.index_chunk(context, chunk, number, slot)
+            }
         })?;
         self.workers.iter_mut().for_each(|worker| self.waiting.append(&mut worker.entries));
         self.record_size = bytes.checked_div(self.waiting.len() - before).unwrap_or(self.record_size);
@@ -159,15 +180,11 @@ impl<P: Printer> Stream<P> {
             worker.text.clear();
             worker.printer.begin(context)?;
             let mut sample = Sample::default();
-            for entry in slice {
-                let slot = &self.slots[entry.slot as usize];
-                worker.print(
-                    context,
-                    entry,
-                    &slot.bytes[(entry.position - slot.position) as usize..],
-                    &mut sample,
-                );
+            for (at, entry) in slice.iter().enumerate() {
+                slice.get(at + RECORDS_AHEAD).inspect(|later| later.prefetch(&self.slots));
+                worker.print(context, entry, &self.slots, &mut sample);
             }
+            worker.printer.finish(context, &mut worker.text);
             turn.write(&worker.text).map_err(Error::Write)
         })?;
         self.waiting.drain(..ready);
@@ -177,8 +194,72 @@ impl<P: Printer> Stream<P> {
 }
 
 impl<P: Printer> Worker<P> {
+    fn index_chunk(
+        &mut self,
+        context: &Context,
+        chunk: &mut Chunk,
+        number: u32,
+        slot: &mut Slot,
+    ) -> Result<(), Error> {
+        chunk.load(context, &mut slot.bytes)?;
+        chunk.visit(context, &slot.bytes, |moment, offset, item| {
+            let (event, period) = match item {
+                Item::Sample(sample) => (sample.event as u32, sample.period),
+                Item::Other(raw) if self.printer.shows(raw.kind) => (0, 0),
+                Item::Other(_) => return,
+            };
+            self.entries.push(Entry {
+                moment,
+                position: slot.position + offset as u64,
+                slot: number,
+                event,
+                period,
+            });
+        });
+        Ok(())
+    }
+
+    fn print_chunk(
+        &mut self,
+        context: &Context,
+        chunk: &mut Chunk,
+        number: u32,
+        slot: &mut Slot,
+    ) -> Result<(), Error> {
+        let Self { printer, text, entries, buffer } = self;
+        chunk.load(context, buffer)?;
+        printer.begin(context)?;
+        chunk.visit(context, buffer, |moment, offset, item| {
+            text.clear();
+            match item {
+                Item::Sample(sample) => {
+                    let misc =
+                        RawRecord::parse(&buffer[offset..], context.codec.endian()).map_or(0, |raw| raw.misc);
+                    printer.sample(context, moment, sample, misc, text);
+                    printer.finish(context, text);
+                }
+                Item::Other(raw) if printer.shows(raw.kind) => printer.record(context, moment, raw, text),
+                Item::Other(_) => return,
+            }
+            let period = slot.texts.push(text.iter().copied()).0.into();
+            entries.push(Entry {
+                moment,
+                position: slot.position + offset as u64,
+                slot: number,
+                event: 0,
+                period,
+            });
+        });
+        Ok(())
+    }
+
     #[inline]
-    fn print<'a>(&mut self, context: &Context, entry: &Entry, bytes: &'a [u8], sample: &mut Sample<'a>) {
+    fn print<'a>(&mut self, context: &Context, entry: &Entry, slots: &'a [Slot], sample: &mut Sample<'a>) {
+        let slot = &slots[entry.slot as usize];
+        if !slot.texts.is_empty() {
+            return self.text.extend_from_slice(slot.texts.get(StackId(entry.period as u32)));
+        }
+        let bytes = &slot.bytes[(entry.position - slot.position) as usize..];
         let Some(raw) = RawRecord::parse(bytes, context.codec.endian()) else { return };
         if raw.kind != RecordType::SAMPLE {
             return self.printer.record(context, entry.moment, &raw, &mut self.text);

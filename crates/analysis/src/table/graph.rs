@@ -48,53 +48,53 @@ impl Table<'_> {
     /// below `least`. As in perf, a row's own samples bring their whole stacks, and its children's the
     /// part from the row on.
     pub fn graphs(&self, rows: &[Row], order: Order, least: u64) -> Vec<Vec<Branch>> {
-        let weight = |row: &Row| self.totals(row)[0].children_period;
-        let wanted: FxHashMap<_, usize> = (0..)
-            .zip(rows)
-            .filter(|(_, row)| weight(row) >= least.max(1))
-            .map(|(at, row)| (row.identity(), at))
-            .collect();
+        let is_wanted = |row: &&Row| self.totals(row)[0].children_period >= least.max(1);
+        let wanted: FxHashMap<_, usize> = rows.iter().filter(is_wanted).map(Row::identity).zip(0..).collect();
         let mut is_wanted_code = vec![false; self.codes.len()];
         wanted.keys().for_each(|&(_, code)| is_wanted_code[code as usize] = true);
 
-        let mut paths: Vec<Vec<Path<'_>>> = vec![Vec::new(); rows.len()];
-        let mut last_entry = vec![usize::MAX; rows.len()];
-        let entries = self.profile.entries.iter().zip(&self.circumstances_of).enumerate();
+        // Every wanted row in every stack is one of these, so they are kept small until their row's turn.
+        let mut ways: Vec<Vec<(u32, u32)>> = vec![Vec::new(); wanted.len()];
+        let entries = (0..).zip(self.profile.entries.iter().zip(&self.circumstances_of));
         for (number, (entry, &circumstances)) in
             entries.filter(|(_, (entry, _))| entry.event == self.events[0])
         {
-            self.ways_into(entry, order).for_each(|(frame, frames)| {
+            self.ways_into(entry, order).for_each(|(frame, passed)| {
                 let code = self.code_of[frame.index()];
                 let Some(&at) =
                     is_wanted_code[code as usize].then(|| wanted.get(&(circumstances, code))).flatten()
                 else {
                     return;
                 };
-                if std::mem::replace(&mut last_entry[at], number) != number {
-                    paths[at].push(Path { frames, next: None, weight: (entry.samples, entry.period) });
+                if ways[at].last().is_none_or(|&(last, _)| last != number) {
+                    ways[at].push((number, passed as u32));
                 }
             });
         }
         let function_of: Vec<FunctionId> = self.profile.frames.iter().map(|frame| frame.function).collect();
         let grower = Grower { function_of: &function_of, order, least };
-        paths
-            .into_par_iter()
-            .with_max_len(1)
-            .map(|mut paths| {
-                paths.iter_mut().for_each(|path| grower.advance(path));
-                grower.branches(&mut paths, 0)
-            })
-            .collect()
+        let path = |(number, passed): (u32, u32)| {
+            let entry = &self.profile.entries[number as usize];
+            let (stack, passed) = (&self.profile[entry.stack], passed as usize);
+            let frames =
+                if order == Order::Callee { &stack[passed..] } else { &stack[..stack.len() - passed] };
+            let mut path = Path { frames, next: None, weight: (entry.samples, entry.period) };
+            grower.advance(&mut path);
+            path
+        };
+        let grow = |ways: Vec<_>| grower.branches(&mut ways.into_iter().map(path).collect::<Vec<_>>(), 0);
+        let mut graphs = ways.into_par_iter().with_max_len(1).map(grow).collect::<Vec<_>>().into_iter();
+        rows.iter().map(|row| is_wanted(&row).then(|| graphs.next()).flatten().unwrap_or_default()).collect()
     }
 
-    /// Each frame that gives the entry to a row, with the part of the stack that the row gets.
-    fn ways_into(&self, entry: &Entry, order: Order) -> impl Iterator<Item = (FrameId, &[FrameId])> {
+    /// Each frame that gives the entry to a row, with how many frames come before it in the graph's order.
+    fn ways_into(&self, entry: &Entry, order: Order) -> impl Iterator<Item = (FrameId, usize)> {
         let stack = &self.profile[entry.stack];
         let others = (0..if self.cumulative { stack.len() } else { 0 }).map(move |step| match order {
-            Order::Callee => (stack[step], &stack[step..]),
-            Order::Caller => (stack[stack.len() - 1 - step], &stack[..stack.len() - step]),
+            Order::Callee => (stack[step], step),
+            Order::Caller => (stack[stack.len() - 1 - step], step),
         });
-        std::iter::once((entry.leaf, stack)).chain(others)
+        std::iter::once((entry.leaf, 0)).chain(others)
     }
 }
 

@@ -106,6 +106,10 @@ struct Pt {
 }
 
 impl Traces {
+    pub(crate) fn has_pt(&self) -> bool {
+        self.pt.is_some()
+    }
+
     /// Prepares to decode, and adds an event to `metadata` for each kind of sample that will be made.
     pub(crate) fn new(collected: Collected, itrace: &Itrace, metadata: &mut Metadata) -> Result<Self, Error> {
         let mut traces = Self { itrace: itrace.clone(), ..Self::default() };

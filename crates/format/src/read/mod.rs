@@ -139,6 +139,11 @@ impl Reader {
         &self.damage
     }
 
+    /// Whether it is in the format made for pipes, in which more metadata can come among the records.
+    pub fn is_pipe_mode(&self) -> bool {
+        self.pipe_mode
+    }
+
     /// Whether it is a folder of several files. They are read in turn, though they overlap in time.
     pub fn has_parts(&self) -> bool {
         !self.later_parts.is_empty() || self.earlier_parts_size > 0

@@ -227,6 +227,7 @@ impl<'a> Sample<'a> {
     }
 
     /// The fields that it shares with other records.
+    #[inline]
     pub fn sample_id(&self) -> SampleId {
         let &Self { event, pid, tid, time, id, stream_id, cpu, .. } = self;
         SampleId { event, pid, tid, time, id, stream_id, cpu }

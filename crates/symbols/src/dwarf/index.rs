@@ -42,16 +42,30 @@ impl<'a> Index<'a> {
         Self { sections, main, supplement, positions: RangeMap::new(ranges) }
     }
 
-    pub(super) fn frames(&self, address: u64, damage: &OnceLock<Error>) -> Vec<SourceFrame> {
+    pub(super) fn frames(
+        &self,
+        address: u64,
+        with_lines: bool,
+        damage: &OnceLock<Error>,
+    ) -> Vec<SourceFrame> {
         let mut positions = self.positions.covering(address);
-        positions.find_map(|&position| self.frames_in(position, address, damage)).unwrap_or_default()
+        positions
+            .find_map(|&position| self.frames_in(position, address, with_lines, damage))
+            .unwrap_or_default()
     }
 
-    fn frames_in(&self, position: usize, address: u64, damage: &OnceLock<Error>) -> Option<Vec<SourceFrame>> {
+    fn frames_in(
+        &self,
+        position: usize,
+        address: u64,
+        with_lines: bool,
+        damage: &OnceLock<Error>,
+    ) -> Option<Vec<SourceFrame>> {
         let (unit, lowest_code) = (&self.main.all[position], self.sections.lowest_code);
         let root = self.main.root(position, damage)?;
         let entries = self.main.split(position, self.sections, damage).unwrap_or(root);
-        let lines = lazy(&unit.lines, damage, || Lines::parse(root, lowest_code));
+        let lines =
+            with_lines.then(|| lazy(&unit.lines, damage, || Lines::parse(root, lowest_code))).flatten();
         let functions = lazy(&unit.functions, damage, || Functions::parse(entries, lowest_code));
 
         let file = |index| lines?.file(root, index);
@@ -67,7 +81,7 @@ impl<'a> Index<'a> {
         for (entry, call_site) in levels {
             let (file, line) = place.map_or((None, 0), |place| (file(place.file), place.line));
             frames.push(SourceFrame { function: name(entry), file, line });
-            place = call_site;
+            place = call_site.filter(|_| with_lines);
         }
         Some(frames)
     }

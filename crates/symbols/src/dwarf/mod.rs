@@ -70,7 +70,12 @@ impl DebugInfo {
     /// What runs at a virtual address: the innermost inlined function first, the real function last.
     /// Damage costs only what it held, and is kept for [`Self::damage`].
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        self.indexed.with_dependent(|_, index| index.frames(address, &self.damage))
+        self.indexed.with_dependent(|_, index| index.frames(address, true, &self.damage))
+    }
+
+    /// The same without files and lines, whose tables then stay unread.
+    pub fn functions(&self, address: u64) -> Vec<SourceFrame> {
+        self.indexed.with_dependent(|_, index| index.frames(address, false, &self.damage))
     }
 
     /// The first thing found missing or damaged so far.

@@ -5,6 +5,8 @@ mod headers;
 mod plt;
 mod symbols;
 
+pub(crate) use plt::StubRanges;
+
 pub use functions::Function;
 pub use headers::build_id_in_notes;
 pub use symbols::ElfSymbols;

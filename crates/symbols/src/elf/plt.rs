@@ -30,8 +30,18 @@ fn sections(file: &Elf) -> impl Iterator<Item = &Section> {
     file.sections.iter().filter(move |section| section.is_code() && is_plt(&section.name))
 }
 
-pub(super) fn contains(file: &Elf, address: u64) -> bool {
-    sections(file).any(|section| section.contains(address))
+/// The addresses of a binary's stubs.
+#[derive(Debug)]
+pub(crate) struct StubRanges(Vec<(u64, u64)>);
+
+impl StubRanges {
+    pub(crate) fn of(file: &Elf) -> Self {
+        Self(sections(file).map(|section| (section.address, section.size)).collect())
+    }
+
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        self.0.iter().any(|&(start, size)| address.wrapping_sub(start) < size)
+    }
 }
 
 /// `function_at` names the resolver of an indirect function, whose relocation has no symbol.

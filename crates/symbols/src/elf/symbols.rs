@@ -18,19 +18,27 @@ pub struct ElfSymbols {
     full: OnceLock<Result<SymbolTable>>,
     exported: OnceLock<Result<SymbolTable>>,
     stubs: OnceLock<SymbolTable>,
+    stub_ranges: plt::StubRanges,
 }
 
 impl ElfSymbols {
     /// The symbols of `binary`, helped by its separate `debug` file.
     pub fn new(binary: Arc<Elf>, debug: Option<Arc<Elf>>) -> Self {
-        Self { binary, debug, full: OnceLock::new(), exported: OnceLock::new(), stubs: OnceLock::new() }
+        Self {
+            stub_ranges: plt::StubRanges::of(&binary),
+            binary,
+            debug,
+            full: OnceLock::new(),
+            exported: OnceLock::new(),
+            stubs: OnceLock::new(),
+        }
     }
 
     /// The symbol that covers `address`. A PLT stub is called `target@plt`.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
         let stub = || {
             let stubs = || plt::stubs(&self.binary, |resolver| Some(self.defined(resolver)?.name));
-            plt::contains(&self.binary, address).then(|| self.stubs.get_or_init(stubs).find(address))?
+            self.stub_ranges.contains(address).then(|| self.stubs.get_or_init(stubs).find(address))?
         };
         stub().or_else(|| self.defined(address))
     }

@@ -12,6 +12,7 @@ use super::Cut;
 use super::abi::{Abi, Site};
 use super::expression::Expression;
 use super::rule::Rule;
+use crate::elf::StubRanges;
 use crate::{Bytes, Elf};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -24,6 +25,7 @@ const ENTRY_CODE: u64 = 96;
 /// The call frame information of one binary: `.eh_frame`, then `.debug_frame`. Each is read when needed.
 pub struct CallFrames {
     binary: Arc<Elf>,
+    stubs: StubRanges,
     bases: BaseAddresses,
     eh_frame_hdr: Bytes,
     eh_frame: Section,
@@ -56,6 +58,7 @@ impl CallFrames {
             eh_frame_hdr: binary.section_data(".eh_frame_hdr").unwrap_or_default(),
             eh_frame: Section::of(&binary, ".eh_frame"),
             debug_frame: LazyLock::new(Box::new(debug_frame)),
+            stubs: StubRanges::of(&binary),
             binary,
         }
     }
@@ -87,9 +90,7 @@ impl CallFrames {
         let halves =
             next.filter(|_| self.binary.has_code()).and_then(|at| self.binary.bytes().split_at_checked(at));
         let (before, after) = halves.unwrap_or_default();
-        let stubs = [".plt", ".plt.sec", ".plt.got", ".iplt"].map(|name| self.binary.section(name));
-        let in_stub = stubs.iter().flatten().any(|stubs| address.wrapping_sub(stubs.address) < stubs.size);
-        Site { before, after, interrupted, in_stub }
+        Site { before, after, interrupted, in_stub: self.stubs.contains(address) }
     }
 
     fn is_entry_point(&self, address: u64) -> bool {

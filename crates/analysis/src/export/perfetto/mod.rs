@@ -93,7 +93,7 @@ impl<W: Write> Timeline<W> {
 
     /// Writes what is pending, and gives the output back.
     pub fn finish(mut self) -> io::Result<W> {
-        self.out.write_all(&self.pending.bytes)?;
+        self.write_pending()?;
         self.out.flush()?;
         Ok(self.out)
     }
@@ -141,13 +141,19 @@ impl<W: Write> Timeline<W> {
     }
 
     fn packet(&mut self, fill: impl FnOnce(&mut Message)) -> io::Result<()> {
-        const NEEDS_INCREMENTAL_STATE: u8 = 2;
-        self.pending
-            .message(1, |packet| fill(packet.number(10, self.sequence).number(13, NEEDS_INCREMENTAL_STATE)));
-        if self.pending.bytes.len() >= 1 << 16 {
-            self.out.write_all(&self.pending.bytes)?;
-            self.pending.bytes.clear();
-        }
+        put_packet(&mut self.pending, self.sequence, fill);
+        if self.pending.bytes.len() >= 1 << 16 { self.write_pending() } else { Ok(()) }
+    }
+
+    fn write_pending(&mut self) -> io::Result<()> {
+        self.out.write_all(&self.pending.bytes)?;
+        self.pending.bytes.clear();
         Ok(())
     }
+}
+
+#[inline]
+fn put_packet(trace: &mut Message, sequence: u32, fill: impl FnOnce(&mut Message)) {
+    const NEEDS_INCREMENTAL_STATE: u8 = 2;
+    trace.message(1, |packet| fill(packet.number(10, sequence).number(13, NEEDS_INCREMENTAL_STATE)));
 }

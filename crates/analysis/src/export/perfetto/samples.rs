@@ -5,16 +5,22 @@ use std::mem::replace;
 
 use rustc_hash::FxHashMap;
 
-use super::{Mark, Timeline, Track};
+use super::{Mark, Timeline, Track, put_packet};
 use crate::export::labels::{label, process_names};
 use crate::export::protobuf::Message;
 use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, EventId, Profile, StackId, Unit};
+use crate::stream::write_in_order;
+
+const ENTRIES_IN_JOB: usize = 4096;
+
+/// Perfetto wants the running total of each CPU.
+type Totals = FxHashMap<u32, u64>;
 
 /// Writes each event's samples with their stacks, and each wait as a slice on its thread's track.
 ///
 /// Fails with [`io::ErrorKind::InvalidInput`] unless the profile has exact times.
-pub fn write(out: impl Write, profile: &Profile) -> io::Result<()> {
+pub fn write(out: impl Write + Send, profile: &Profile) -> io::Result<()> {
     if profile.about.time_slice != Some(1) && !profile.entries.is_empty() {
         let message =
             "a Perfetto trace needs the time of each sample, which this input lacks; export it as pprof";
@@ -22,9 +28,9 @@ pub fn write(out: impl Write, profile: &Profile) -> io::Result<()> {
     }
     let mut timeline = Timeline::new(out);
     timeline.trust(profile.about.time_span.map_or(0, |(first, _)| first), &profile.trust)?;
-    let mut entries: Vec<_> = profile.entries.iter().collect();
-    entries.sort_by_key(|entry| entry.time);
-    let tracks = describe_threads(&mut timeline, profile, &entries)?;
+    let tracks = describe_threads(&mut timeline, profile)?;
+    let in_kernel: Vec<bool> =
+        profile.frames.iter().map(|frame| profile[profile[frame.function].binary].kernel).collect();
 
     for (id, event) in (0..).map(EventId).zip(&profile.events).filter(|(_, event)| event.samples > 0) {
         // trace_packet_defaults.perf_sample_defaults.timebase.name
@@ -34,48 +40,82 @@ pub fn write(out: impl Write, profile: &Profile) -> io::Result<()> {
             });
         });
         let mut interned = Interned::new(profile);
-        let mut counts = FxHashMap::<u32, u64>::default();
-        for entry in entries.iter().filter(|entry| entry.event == id) {
-            let (thread, stack) = (&profile[entry.thread], entry.stack.0 + 1);
-            if !replace(&mut interned.stacks[entry.stack.index()], true) {
-                timeline.packet(|packet| _ = packet.message(12, |data| interned.stack(data, entry.stack)))?;
+        let (mut totals, mut jobs) = (Totals::default(), Vec::new());
+        for entries in profile.entries.chunks(ENTRIES_IN_JOB) {
+            let before = totals.clone();
+            for entry in entries.iter().filter(|entry| entry.event == id) {
+                if !replace(&mut interned.stacks[entry.stack.index()], true) {
+                    timeline
+                        .packet(|packet| _ = packet.message(12, |data| interned.stack(data, entry.stack)))?;
+                }
+                if event.unit == Unit::WaitingNanoseconds {
+                    let track = tracks[&(profile[entry.thread].pid, profile[entry.thread].tid)];
+                    timeline.mark(
+                        track,
+                        entry.began(profile),
+                        Mark::Begin,
+                        Some("waiting"),
+                        Some(entry.stack.0 + 1),
+                    )?;
+                    timeline.end(track, entry.time)?;
+                }
+                let total = totals.entry(entry.cpu.max(0) as u32).or_default();
+                *total = total.saturating_add(entry.period);
             }
-            if event.unit == Unit::WaitingNanoseconds {
-                let track = tracks[&(thread.pid, thread.tid)];
-                timeline.mark(track, entry.began(profile), Mark::Begin, Some("waiting"), Some(stack))?;
-                timeline.end(track, entry.time)?;
-                continue;
-            }
-            let cpu = entry.cpu.max(0) as u32;
-            let mode = if profile[profile[profile[entry.leaf].function].binary].kernel { 1u8 } else { 2 };
-            for nth in 0..entry.samples {
-                // Perfetto wants the running total of each CPU.
-                let count = counts.entry(cpu).or_default();
-                *count = count.saturating_add(
-                    entry.period / entry.samples + u64::from(nth < entry.period % entry.samples),
-                );
-                timeline.packet(|packet| {
+            jobs.extend((event.unit != Unit::WaitingNanoseconds).then_some((entries, before)));
+        }
+        timeline.write_pending()?;
+        let samples = Samples { profile, in_kernel: &in_kernel, event: id, sequence: timeline.sequence };
+        write_in_order(&mut timeline.out, jobs.into_iter(), |(entries, totals), out| {
+            samples.encode(entries, totals, out)
+        })?;
+    }
+    timeline.finish().map(drop)
+}
+
+/// One event's samples, whose stacks its sequence has been told.
+struct Samples<'a> {
+    profile: &'a Profile,
+    /// For each frame.
+    in_kernel: &'a [bool],
+    event: EventId,
+    sequence: u32,
+}
+
+impl Samples<'_> {
+    fn encode(&self, entries: &[Entry], mut totals: Totals, out: &mut Vec<u8>) {
+        let mut trace = Message { bytes: std::mem::take(out) };
+        for entry in entries.iter().filter(|entry| entry.event == self.event) {
+            let (thread, cpu) = (&self.profile[entry.thread], entry.cpu.max(0) as u32);
+            let mode = 2 - u8::from(self.in_kernel[entry.leaf.index()]);
+            let (total, mut rest) = (totals.entry(cpu).or_default(), entry.period);
+            for left in (1..=entry.samples).rev() {
+                let period = if left == 1 { rest } else { rest.div_ceil(left) };
+                (*total, rest) = (total.saturating_add(period), rest - period);
+                put_packet(&mut trace, self.sequence, |packet| {
                     // timestamp, perf_sample: cpu, pid, tid, callstack_iid, cpu_mode, timebase_count
                     packet.number(8, entry.time).message(66, |sample| {
                         sample.number(1, cpu).number(2, thread.pid as u32).number(3, thread.tid as u32);
-                        sample.number(4, stack).number(5, mode).number(6, *count);
+                        sample.number(4, entry.stack.0 + 1).number(5, mode).number(6, *total);
                     });
-                })?;
+                });
             }
         }
+        *out = trace.bytes;
     }
-    timeline.finish().map(drop)
 }
 
 /// Perfetto keeps one name a thread, so each gets its last.
 fn describe_threads(
     timeline: &mut Timeline<impl Write>,
     profile: &Profile,
-    by_time: &[&Entry],
 ) -> io::Result<FxHashMap<(i32, i32), Track>> {
     let mut processes = process_names(profile);
     let mut tracks = FxHashMap::default();
-    for thread in by_time.iter().rev().map(|entry| &profile[entry.thread]) {
+    let mut seen = vec![false; profile.threads.len()];
+    let last_entries =
+        profile.entries.iter().rev().filter(|entry| !replace(&mut seen[entry.thread.index()], true));
+    for thread in last_entries.take(profile.threads.len()).map(|entry| &profile[entry.thread]) {
         if let Some(name) = processes.remove(&thread.pid) {
             timeline.process(thread.pid, name)?;
         }

@@ -229,7 +229,11 @@ impl EmbeddedBinary {
             number = if frame.caller < number { frame.caller } else { 0 };
         }
         // Only if the recorder had no debug information is it worth looking for some now.
-        (!self.frames.is_empty()).then_some(source)
+        self.has_source().then_some(source)
+    }
+
+    pub(in crate::names) fn has_source(&self) -> bool {
+        !self.frames.is_empty()
     }
 
     fn place(&self, key: &BinaryKey, offset: u64) -> Option<&Place> {

@@ -1,5 +1,7 @@
 //! The Firefox Profiler's processed format, at a version that the profiler upgrades as it loads.
 
+mod samples;
+
 use std::borrow::Cow;
 use std::io::{self, Write};
 
@@ -8,11 +10,13 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::samples::{Column, Piece, Sample};
 use super::Measure;
 use super::labels::{Kind, WAITING, hex, label, process_names, thread_label, title};
 use super::tree::Tree;
 use crate::interner::Interner;
-use crate::profile::{BinaryId, Entry, FrameId, Profile, Unit};
+use crate::profile::{BinaryId, FrameId, Profile, StackId, ThreadId, Unit};
+use crate::stream::write_in_order;
 
 const VERSION: u32 = 55;
 const NANOSECONDS_PER_MILLISECOND: f64 = 1e6;
@@ -29,13 +33,26 @@ const LIBRARY_RESOURCE: u8 = 1;
 /// Writes the samples of one measure as JSON. The profile should have exact times.
 ///
 /// Weights are milliseconds if waiting is measured. Otherwise they are samples, each scaled by its period.
-pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::Result<()> {
+pub fn write(mut out: impl Write + Send, profile: &Profile, measure: &Measure) -> io::Result<()> {
     let mut by_thread = vec![Vec::new(); profile.threads.len()];
     for entry in measure.entries(profile) {
-        by_thread[entry.thread.index()].push(entry);
+        let (time, is_waiting) =
+            (entry.began(profile), profile[entry.event].unit == Unit::WaitingNanoseconds);
+        by_thread[entry.thread.index()].push(Sample {
+            time,
+            period: entry.period,
+            stack: entry.stack.0,
+            is_waiting,
+        });
     }
-    by_thread.retain(|entries| !entries.is_empty());
-    let shared = Shared::of(profile, measure);
+    by_thread
+        .par_iter_mut()
+        .filter(|samples| !samples.is_sorted_by_key(|sample| sample.time))
+        .for_each(|samples| samples.sort_by_key(|sample| sample.time));
+    let start = by_thread.iter().filter_map(|samples| Some(samples.first()?.time)).min().unwrap_or(0);
+    let shared = Shared::of(profile, measure, start);
+    let mut by_thread: Vec<_> =
+        (0..).map(ThreadId).zip(by_thread).filter(|(_, samples)| !samples.is_empty()).collect();
 
     let libraries: Vec<_> = (profile.binaries.iter())
         .map(|binary| {
@@ -52,12 +69,16 @@ pub fn write(mut out: impl Write, profile: &Profile, measure: &Measure) -> io::R
         Value::from(libraries)
     )?;
     let mut separator = "";
-    for batch in by_thread.chunks_mut(64) {
-        let threads = batch.par_iter_mut().map(|entries| shared.thread(entries));
-        for thread in threads.collect::<serde_json::Result<Vec<_>>>()? {
-            out.write_all(std::mem::replace(&mut separator, ",").as_bytes())?;
-            out.write_all(&thread)?;
+    for batch in by_thread.chunks_mut(1024) {
+        let heads =
+            batch.par_iter_mut().with_max_len(1).map(|(thread, samples)| shared.head(*thread, samples));
+        let (heads, mut pieces) = (heads.collect::<serde_json::Result<Vec<_>>>()?, Vec::new());
+        for ((head, columns), (_, samples)) in heads.iter().zip(&*batch) {
+            pieces.extend([std::mem::replace(&mut separator, ",").as_bytes(), head].map(Piece::Text));
+            pieces
+                .extend(columns.iter().flat_map(|column| column.pieces(samples)).chain([Piece::Text(b"}}")]));
         }
+        write_in_order(&mut out, pieces.into_iter(), Piece::write)?;
     }
     writeln!(out, "]}}")?;
     out.flush()
@@ -80,7 +101,7 @@ struct Shared<'a> {
 }
 
 impl<'a> Shared<'a> {
-    fn of(profile: &'a Profile, measure: &Measure) -> Self {
+    fn of(profile: &'a Profile, measure: &Measure, start: u64) -> Self {
         let (mut distinct, mut frames) = (Interner::default(), Vec::new());
         let of_frame = ((0..).map(FrameId).zip(&profile.frames))
             .map(|(id, frame)| {
@@ -100,7 +121,7 @@ impl<'a> Shared<'a> {
             0 if mean_period > 0.0 => mean_period,
             decimals => 10f64.powi(decimals.into()),
         };
-        let start = measure.entries(profile).map(|entry| entry.began(profile)).min().unwrap_or(0);
+
         Self {
             profile,
             processes: process_names(profile),
@@ -145,52 +166,57 @@ impl<'a> Shared<'a> {
         })
     }
 
-    fn thread(&self, entries: &mut [&Entry]) -> serde_json::Result<Vec<u8>> {
+    /// A thread up to the columns of its samples, and which those are. The samples get their nodes.
+    fn head(&self, id: ThreadId, samples: &mut [Sample]) -> serde_json::Result<(Vec<u8>, Vec<Column>)> {
         let profile = self.profile;
-        entries.sort_by_cached_key(|entry| entry.began(profile));
         let (mut tree, mut frames, mut nodes) = (Tree::default(), Interner::default(), FxHashMap::default());
-        let weight_type = if self.has_waiting { "tracing-ms" } else { "samples" };
-        let mut samples = Samples { length: entries.len(), weight_type, ..Samples::default() };
-        for entry in &*entries {
-            let waiting = profile[entry.event].unit == Unit::WaitingNanoseconds;
-            let node = *nodes.entry((entry.stack, waiting)).or_insert_with(|| {
-                let path = profile[entry.stack].iter().rev().map(|frame| self.of_frame[frame.index()]);
+        let mut last = self.start;
+        for sample in &mut *samples {
+            let Sample { time, period, stack, is_waiting } = *sample;
+            last = last.max(time.saturating_add(if is_waiting { period } else { 0 }));
+            sample.stack = *nodes.entry((stack, is_waiting)).or_insert_with(|| {
+                let path = profile[StackId(stack)].iter().rev().map(|frame| self.of_frame[frame.index()]);
                 tree.path(
-                    path.chain(waiting.then_some(self.frames.len() as u32)).map(|frame| frames.intern(frame)),
+                    path.chain(is_waiting.then_some(self.frames.len() as u32))
+                        .map(|frame| frames.intern(frame)),
                 )
             });
-            // The profiler has no root node.
-            samples.stack.push(node.checked_sub(1));
-            samples.time.push(self.milliseconds(entry.began(profile)));
-            if self.has_clock {
-                samples.cpu_microseconds.push(if waiting { 0 } else { entry.period / 1000 });
-            }
         }
-        let weights = || entries.iter().map(|entry| entry.period as f64 / self.unit);
-        samples.weight = weights().any(|weight| weight != 1.0).then(|| weights().collect());
         let nodes = &tree.nodes()[1..];
         let stack_table = Stacks {
             length: nodes.len(),
             prefix: nodes.iter().map(|node| node.parent.checked_sub(1)).collect(),
             frame: nodes.iter().map(|node| node.frame).collect(),
         };
-        let thread = &profile[entries[0].thread];
-        let (first, last) =
-            (samples.time[0], entries.iter().map(|entry| entry.time).max().unwrap_or(self.start));
+        let (thread, first) = (&profile[id], self.milliseconds(samples[0].time));
         let about = json!({
             "name": thread_label(thread).unwrap_or("all".into()),
             "processName": self.processes.get(&thread.pid),
             "isMainThread": thread.pid == thread.tid,
             "processType": "default",
             "pid": thread.pid.to_string(),
-            "tid": self.tids[entries[0].thread.index()],
+            "tid": self.tids[id.index()],
             "processStartupTime": 0, "processShutdownTime": null,
             "registerTime": first, "unregisterTime": self.milliseconds(last) + 1.0,
             "pausedRanges": [],
             "markers": { "length": 0, "category": [], "data": [], "name": [], "phase": [], "startTime": [], "endTime": [] },
             "nativeSymbols": { "length": 0, "address": [], "functionSize": [], "libIndex": [], "name": [] },
         });
-        serde_json::to_vec(&Thread { about, tables: self.tables(frames.values()), stack_table, samples })
+        let mut head =
+            serde_json::to_vec(&Thread { about, tables: self.tables(frames.values()), stack_table })?;
+        head.pop();
+        let weight_type = if self.has_waiting { "tracing-ms" } else { "samples" };
+        let mut columns = vec![Column::Stack, Column::Time(self.start)];
+        columns.extend(self.has_clock.then_some(Column::CpuMicroseconds));
+        head.extend(
+            format!(r#","samples":{{"length":{},"weightType":"{weight_type}""#, samples.len()).bytes(),
+        );
+        if samples.iter().any(|sample| sample.period as f64 != self.unit) {
+            columns.push(Column::Weight(self.unit));
+        } else {
+            head.extend(br#","weight":null"#);
+        }
+        Ok((head, columns))
     }
 
     /// One thread's tables of frames, functions, libraries and strings.
@@ -258,7 +284,6 @@ struct Thread {
     #[serde(flatten)]
     tables: Value,
     stack_table: Stacks,
-    samples: Samples,
 }
 
 #[derive(Serialize)]
@@ -266,17 +291,4 @@ struct Stacks {
     length: usize,
     prefix: Vec<Option<u32>>,
     frame: Vec<u32>,
-}
-
-#[derive(Default, Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Samples {
-    length: usize,
-    weight_type: &'static str,
-    stack: Vec<Option<u32>>,
-    time: Vec<f64>,
-    /// `None` if each is 1.
-    weight: Option<Vec<f64>>,
-    #[serde(rename = "threadCPUDelta", skip_serializing_if = "Vec::is_empty")]
-    cpu_microseconds: Vec<u64>,
 }
