@@ -26,6 +26,8 @@ class Case:
     ours: Command
     peers: Mapping[str, Command]
     cwd: Path | None = None
+    # Whether the peer is the same command on less input, so that the ratio is better turned over.
+    shows_growth: bool = False
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,10 @@ def cell(result: Measurement) -> str:
 def row(case: Case) -> str:
     ours = measure(tuple(case.ours), case.cwd)
     peers = {name: measure(tuple(command), case.cwd) for name, command in case.peers.items()}
-    ratio = f"{min(peer.seconds for peer in peers.values()) / ours.seconds:.1f}x" if peers else ""
+    ratio = ""
+    if peers:
+        speed = min(peer.seconds for peer in peers.values()) / ours.seconds
+        ratio = f"{1 / speed:.1f} times as long" if case.shows_growth else f"{speed:.1f}x"
     beside = "<br>".join(f"{name}: {cell(result)}" for name, result in peers.items())
     return f"| {case.name} | {cell(ours)} | {beside} | {ratio} |"
 

@@ -1,4 +1,4 @@
-"""report and script, on a large recording and on a small one."""
+"""report and script on two unlike large recordings, and every command that perf shares on a small one."""
 
 from collections.abc import Iterator
 
@@ -10,9 +10,20 @@ COMMANDS = {
     "`report`": ["report", "--stdio"],
     "`script`": ["script"],
 }
+OTHERS = {
+    "`report --stats`": ["report", "--stats"],
+    "`report --header-only`": ["report", "--header-only"],
+    "`annotate`": ["annotate", "--stdio"],
+    "`evlist`": ["evlist"],
+    "`buildid-list`": ["buildid-list"],
+}
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    for size, recording in [("large", recordings.mixed(bench)), ("small", recordings.small(bench))]:
+    for workload in ["mixed", "deep"]:
         for name, arguments in COMMANDS.items():
-            yield bench.beside_perf(f"{name}, {size}", *arguments, "-i", recording)
+            yield bench.beside_perf(f"{name}, {workload}", *arguments, "-i", recordings.large(bench, workload))
+    small = recordings.small(bench)
+    for name, arguments in (COMMANDS | OTHERS).items():
+        yield bench.beside_perf(f"{name}, small", *arguments, "-i", small)
+    yield bench.beside_perf("`diff`, small", "diff", small, small)
