@@ -1,12 +1,17 @@
 //! Output files that appear whole or not at all.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use tempfile::NamedTempFile;
+use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+
+/// The modes of new files, before the umask.
+pub(crate) const PUBLIC: u32 = 0o666;
+pub(crate) const PRIVATE: u32 = 0o600;
 
 pub(crate) type Sink<'a> = BufWriter<&'a mut (dyn Write + Send)>;
 
@@ -21,17 +26,30 @@ pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut Sink<'_>) -> io::Result<
         fill(&mut sink)?;
         sink.flush()
     };
-    if is_standard_output(path) {
-        return buffered(&mut io::stdout()).context("cannot write to standard output");
-    }
-    let written = match draft(path) {
-        Ok(Some((mut draft, target))) => {
-            buffered(draft.as_file_mut()).and_then(|()| Ok(draft.persist(target).map(drop)?))
-        }
-        Ok(None) => File::options().append(true).open(path).and_then(|mut stream| buffered(&mut stream)),
-        Err(error) => Err(error),
-    };
+    let written = Draft::new(path, PUBLIC).and_then(|draft| match draft {
+        Some(mut draft) => buffered(&mut draft.file).and_then(|()| draft.publish()),
+        None => buffered(&mut stream(path)?),
+    });
     written.with_context(|| cannot_write(path))
+}
+
+/// The same for a recording, whose writer must seek. A stream gets it only once it is whole.
+pub(crate) fn write_seeking<T>(
+    path: &Path,
+    mode: u32,
+    fill: impl FnOnce(File) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let draft = Draft::new(path, mode).with_context(|| cannot_write(path))?;
+    let mut file = match &draft {
+        Some(draft) => draft.file.try_clone()?,
+        None => tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?,
+    };
+    let result = fill(file.try_clone()?)?;
+    let written = match draft {
+        Some(draft) => draft.publish(),
+        None => stream(path).and_then(|mut stream| copy_whole(&mut file, &mut stream)),
+    };
+    written.map(|()| result).with_context(|| cannot_write(path))
 }
 
 /// Fails before any work is done if `path` cannot be written or is the `input`.
@@ -42,31 +60,78 @@ pub(crate) fn check(path: &Path, input: Option<&Path>) -> anyhow::Result<()> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let is_input = input.and_then(identity).is_some_and(|input| Some(input) == identity(path));
     ensure!(!is_input && input != Some(path), "{} is the input; name another output with -o", path.display());
-    draft(path).map(drop).with_context(|| cannot_write(path))
+    Draft::new(path, PRIVATE).map(drop).with_context(|| cannot_write(path))
 }
 
-fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", path.display())
+pub(crate) fn cannot_write(path: &Path) -> String {
+    match is_standard_output(path) {
+        true => "cannot write to standard output".into(),
+        false => format!("cannot write {}", path.display()),
+    }
 }
 
-/// A new file beside the one that it is to replace, and that one's path. A device or a pipe has none.
-fn draft(path: &Path) -> io::Result<Option<(NamedTempFile, PathBuf)>> {
-    let (target, mode) = match fs::metadata(path) {
-        Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
-        // `/dev/stdout` may lead to a file that the shell holds open.
-        Ok(old) if !old.is_file() || path.starts_with("/dev/fd") || path == Path::new("/dev/stdout") => {
-            return Ok(None);
-        }
-        Ok(old) => (path.canonicalize()?, old.mode() & 0o777),
-        Err(_) => (std::path::absolute(path)?, 0o666),
-    };
-    let folder = target.parent().unwrap_or(&target);
-    let draft = tempfile::Builder::new()
-        .prefix(".perfscope")
-        .permissions(Permissions::from_mode(mode))
-        .tempfile_in(folder);
-    // The draft's random name would only confuse.
-    Ok(Some((draft.map_err(|error| error.kind())?, target)))
+fn stream(path: &Path) -> io::Result<Box<dyn Write + Send>> {
+    Ok(match is_standard_output(path) {
+        true => Box::new(io::stdout()),
+        false => Box::new(File::options().append(true).open(path)?),
+    })
+}
+
+fn copy_whole(file: &mut File, to: &mut impl Write) -> io::Result<()> {
+    file.rewind()?;
+    io::copy(file, to)?;
+    to.flush()
+}
+
+/// A file that has no name until it is whole, so that not even a kill leaves part of it behind.
+struct Draft {
+    file: File,
+    target: PathBuf,
+    mode: u32,
+}
+
+impl Draft {
+    /// A device or a pipe has none. A file that is replaced becomes no more open than it was.
+    fn new(path: &Path, mode: u32) -> io::Result<Option<Self>> {
+        let (target, mode) = match fs::metadata(path) {
+            _ if is_standard_output(path) => return Ok(None),
+            Ok(old) if old.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            // `/dev/stdout` may lead to a file that the shell holds open.
+            Ok(old) if !old.is_file() || path.starts_with("/dev/fd") || path == Path::new("/dev/stdout") => {
+                return Ok(None);
+            }
+            Ok(old) => (path.canonicalize()?, old.mode() & mode),
+            Err(_) => (std::path::absolute(path)?, mode),
+        };
+        let folder = folder_of(&target);
+        let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+        let file = match rustix::fs::open(folder, flags, Mode::from_raw_mode(mode)) {
+            Ok(file) => file.into(),
+            // The random name in the error would only confuse.
+            Err(_) => tempfile::tempfile_in(folder).map_err(|error| error.kind())?,
+        };
+        Ok(Some(Self { file, target, mode }))
+    }
+
+    /// Links the file into its folder. Without /proc, or on a file system that cannot, it is copied.
+    fn publish(mut self) -> io::Result<()> {
+        let (folder, source) = (folder_of(&self.target), format!("/proc/self/fd/{}", self.file.as_raw_fd()));
+        let link = |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+        let mut builder = tempfile::Builder::new();
+        let named = match builder.prefix(".perfscope").make_in(folder, link) {
+            Ok(linked) => linked.into_temp_path(),
+            Err(_) => {
+                let mut copy = builder.permissions(Permissions::from_mode(self.mode)).tempfile_in(folder)?;
+                copy_whole(&mut self.file, copy.as_file_mut())?;
+                copy.into_temp_path()
+            }
+        };
+        Ok(named.persist(&self.target)?)
+    }
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
 }
 
 #[cfg(test)]
@@ -83,6 +148,29 @@ mod tests {
         assert!(failed.is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn a_recording_has_no_name_until_it_is_whole_and_is_then_private() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("out");
+        fs::write(&path, "old").unwrap();
+        let fill = |mut file: File| Ok(file.write_all(b"new").and(fs::read_dir(&folder))?.count());
+        assert_eq!(write_seeking(&path, PRIVATE, fill).unwrap(), 1);
+        assert_eq!(
+            (fs::read(&path).unwrap(), path.metadata().unwrap().mode() & 0o777),
+            (b"new".into(), PRIVATE)
+        );
+    }
+
+    #[test]
+    fn a_draft_that_cannot_be_linked_is_copied() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut file = tempfile::NamedTempFile::new_in(&folder).unwrap().into_file();
+        file.write_all(b"new").unwrap();
+        Draft { file, target: folder.path().join("out"), mode: PRIVATE }.publish().unwrap();
+        assert_eq!(fs::read(folder.path().join("out")).unwrap(), b"new");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
     }
 
     #[test]

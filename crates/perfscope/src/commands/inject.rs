@@ -6,7 +6,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use perfscope_format::Writer;
 
 use crate::options::input::InputArgs;
@@ -46,11 +46,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     output::check(&args.output, Some(args.input.path()))?;
-    let cannot_write = || format!("cannot write {}", args.output.display());
-    let folder = args.output.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
-    let (file, temporary) = tempfile::NamedTempFile::new_in(folder).with_context(cannot_write)?.into_parts();
-    let trust = recording.inject(args.strip, |metadata| Writer::file(file, metadata, None)).map_err(blame)?;
-    args.input.conclude(&trust)?;
-    temporary.persist(&args.output).with_context(cannot_write)?;
+    output::write_seeking(&args.output, output::PRIVATE, |file| {
+        let trust =
+            recording.inject(args.strip, |metadata| Writer::file(file, metadata, None)).map_err(blame)?;
+        args.input.conclude(&trust)
+    })?;
     Ok(ExitCode::SUCCESS)
 }

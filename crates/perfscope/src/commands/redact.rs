@@ -1,8 +1,7 @@
 //! `perfscope redact`: a copy of a recording that is safe to publish.
 
 use std::fs::{self, File};
-use std::io::{self, IsTerminal, Seek, Write};
-use std::os::fd::AsRawFd;
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -11,7 +10,6 @@ use perfscope_analysis::export::printable;
 use perfscope_analysis::redact::{self, Details, Fate, Redaction, Secret};
 use perfscope_analysis::{Error, Recording};
 use perfscope_format::{Compression, Reader};
-use rustix::fs::{AtFlags, CWD};
 
 use crate::options::input::InputArgs;
 use crate::options::names::SymbolArgs;
@@ -92,16 +90,13 @@ fn write(args: &Args, path: &Path, details: Details) -> anyhow::Result<()> {
     refuse_output(input.path(), path)?;
     let (reader, recording) = open_twice(input)?;
     let recording = recording.with_names(args.symbols.options());
-    let mut draft = draft_for(path).with_context(|| format!("cannot write {}", path.display()))?;
-    let (file, compression) = (draft.try_clone()?, args.compress.then(|| Compression::zstd(3)));
-    let redact = |recording| Redaction::plan(reader, details)?.write(recording, file, compression);
-    let (mut secrets, trust) =
-        progress::showing(recording.progress(), || redact(recording)).map_err(|error| input.blame(error))?;
-    input.check(&trust)?;
-    if give_name(&draft, path).is_err() {
-        draft.rewind()?;
-        output::write(path, |out| io::copy(&mut draft, out).map(drop))?;
-    }
+    let compression = args.compress.then(|| Compression::zstd(3));
+    let (mut secrets, trust) = output::write_seeking(path, output::PUBLIC, |file| {
+        let redact = |recording| Redaction::plan(reader, details)?.write(recording, file, compression);
+        let (secrets, trust) = progress::showing(recording.progress(), || redact(recording))
+            .map_err(|error| input.blame(error))?;
+        input.check(&trust).map(|()| (secrets, trust))
+    })?;
 
     secrets.extend(redact::beside_recording(input.path()));
     let out = &mut io::stderr().lock();
@@ -133,26 +128,6 @@ fn open_twice(input: &InputArgs) -> anyhow::Result<(Reader, Recording)> {
     let open = || Reader::from_file(copy.try_clone()?);
     let open = || open().map_err(|error| input.blame(Error::Format(error)));
     Ok((open()?, Recording::new(open()?)))
-}
-
-/// A file that has no name until it is whole, so that not even a kill leaves part of it behind.
-fn draft_for(path: &Path) -> io::Result<File> {
-    if is_plain(path) { tempfile::tempfile_in(folder_of(path)?) } else { tempfile::tempfile() }
-}
-
-fn give_name(draft: &File, path: &Path) -> io::Result<()> {
-    is_plain(path).then_some(()).ok_or(io::ErrorKind::Unsupported)?;
-    let source = format!("/proc/self/fd/{}", draft.as_raw_fd());
-    let link = |name: &Path| Ok(rustix::fs::linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
-    Ok(tempfile::Builder::new().prefix(".perfscope").make_in(folder_of(path)?, link)?.persist(path)?)
-}
-
-fn is_plain(path: &Path) -> bool {
-    !output::is_standard_output(path) && path.symlink_metadata().map_or(true, |old| old.is_file())
-}
-
-fn folder_of(path: &Path) -> io::Result<PathBuf> {
-    std::path::absolute(path).map(|path| path.parent().unwrap_or(&path).to_owned())
 }
 
 fn with_fate(secrets: &[Secret], fate: Fate) -> impl Iterator<Item = &Secret> {

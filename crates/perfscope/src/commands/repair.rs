@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
@@ -29,14 +29,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     ensure!(is_file, "a repaired recording must be a plain file; name one with -o");
     output::check(&path, Some(args.input.path()))?;
 
-    // A draft is private to its owner, as recordings are.
-    let draft = tempfile::Builder::new()
-        .prefix(".perfscope")
-        .tempfile_in(std::path::absolute(&path)?.parent().unwrap_or(Path::new("/")))?;
-    let samples =
-        rewrite(&mut reader, draft.reopen()?).with_context(|| format!("cannot write {}", path.display()))?;
-    args.input.warn_of(reader.damage())?;
-    draft.persist(&path)?;
+    let samples = output::write_seeking(&path, output::PRIVATE, |file| {
+        let samples = rewrite(&mut reader, file).with_context(|| output::cannot_write(&path))?;
+        args.input.warn_of(reader.damage()).map(|()| samples)
+    })?;
     let state = if reader.damage().is_empty() { "; nothing was damaged" } else { "" };
     writeln!(io::stderr(), "Wrote {samples} samples to {}{state}.", path.display())?;
     Ok(ExitCode::SUCCESS)
