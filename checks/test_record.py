@@ -140,6 +140,10 @@ END
 mkdir /sys/fs/cgroup/box; echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
 run cgroup $record -a -G box -e page-faults:u -c 1 -o out/cgroup \\
     sh -c 'echo 9 | faults; echo $$ >/sys/fs/cgroup/box/cgroup.procs; exec faults'
+perfscope top --stdio -d 0.2 -E 100 -e page-faults -c 1 -s comm,dso >out/top 2>out/top.err &
+for try in $(seq 100); do echo 2000 | faults >/dev/null; grep -q 'faults  *faults' out/top && break; done
+kill $!; wait $!
+run top-denied user perfscope top --stdio
 mkdir small; mount -t tmpfs -o size=64k none small
 run full $record -e page-faults -c 1 -o small/full faults; cp small/full out/
 """
@@ -162,6 +166,7 @@ def guest_files(guest: Result, tmp_path_factory: pytest.TempPathFactory) -> Path
     [
         ("forbidden", "kernel.perf_event_paranoid is 3, and any measuring needs 2"),
         ("system-denied", "sudo sysctl kernel.perf_event_paranoid=0"),
+        ("top-denied", "sudo sysctl kernel.perf_event_paranoid=0"),
         ("foreign", "belongs to another user"),
         ("zero", "sudo sysctl kernel.perf_event_paranoid=1"),
         ("files", "limit of 20 open files"),
@@ -207,6 +212,10 @@ def test_both_perfs_decode_the_tracepoints(perf_newest: str, guest_files: Path) 
         assert len(calls) == 2001 and "child_comm=faults" in calls[0]
         piped = lines(perf, "script", "-i", "-", data=(guest_files / "pipe").read_bytes())
         assert sum("start: 0x70000000" in call for call in piped) == 5
+
+
+def test_top_without_a_target_sees_a_process_that_it_did_not_start(guest: Result) -> None:
+    assert re.search(r"% +faults +faults\b", guest.text("top")), guest.text("top.err")
 
 
 def test_a_full_disk_keeps_its_samples(perfscope: str, guest: Result, guest_files: Path) -> None:

@@ -10,12 +10,11 @@ use perfscope_symbols::disassemble;
 use rustc_hash::FxHashMap;
 
 use crate::addresses::StandIn;
-use crate::names::BinaryNames;
+use crate::names::{BinaryNames, read_source};
 use crate::profile::{EventId, FunctionId, Profile};
 use crate::trust::Finding;
 
 const LARGEST_FUNCTION: u64 = 16 << 20;
-const LARGEST_SOURCE: u64 = 16 << 20;
 
 /// A function, line by line.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -171,12 +170,7 @@ struct Sources {
 impl Sources {
     fn line(&mut self, file: &Arc<str>, line: u32, findings: &mut Vec<Finding>) -> String {
         let lines = self.files.entry(file.clone()).or_insert_with(|| {
-            // Opening a FIFO or a device could block, or do worse.
-            let status = fs::metadata(Path::new(&**file))
-                .ok()
-                .filter(|status| status.is_file() && status.len() <= LARGEST_SOURCE);
-            let Some((status, bytes)) = status.and_then(|status| Some((status, fs::read(&**file).ok()?)))
-            else {
+            let Some((text, status)) = read_source(Path::new(&**file)) else {
                 findings.push(Finding::new(
                     "missing_source",
                     format!("{file} cannot be read."),
@@ -194,7 +188,7 @@ impl Sources {
                     "Rebuild and record again, or check out the source that was built.",
                 ));
             }
-            String::from_utf8_lossy(&bytes).lines().map(|text| text.trim().replace('\t', " ")).collect()
+            text.lines().map(|text| text.trim().replace('\t', " ")).collect()
         });
         lines.get(line as usize - 1).cloned().unwrap_or_default()
     }

@@ -1,7 +1,7 @@
 //! Opens the paths that a recording names, which may be anything by now.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -10,6 +10,8 @@ use perfscope_symbols::{Bytes, Elf, decompress};
 
 use super::lock;
 use super::mapping::Mapping;
+
+const LARGEST_SOURCE: u64 = 32 << 20;
 
 /// Opens a regular file. Opening a FIFO would block, and opening a device may set it off.
 pub(super) fn open(path: &Path) -> io::Result<File> {
@@ -21,6 +23,14 @@ pub(super) fn open(path: &Path) -> io::Result<File> {
     let file = File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)?;
     regular(file.metadata()?)?;
     Ok(file)
+}
+
+/// The text of a source file. No more is read than its size, since a file of /proc has none and may never end.
+pub(crate) fn read_source(path: &Path) -> Option<(String, Metadata)> {
+    let (file, mut bytes) = (open(path).ok()?, Vec::new());
+    let status = file.metadata().ok().filter(|status| (1..=LARGEST_SOURCE).contains(&status.len()))?;
+    file.take(status.len()).read_to_end(&mut bytes).ok()?;
+    Some((String::from_utf8_lossy(&bytes).into_owned(), status))
 }
 
 /// Runs `work`, which opens descriptors and closes them again, while no other such work runs. The number

@@ -85,6 +85,12 @@ impl JitNames {
 }
 
 impl Names {
+    /// Has the maps and dumps read again when they are next needed, since a running process adds to them.
+    pub(crate) fn forget_generated_code(&self) {
+        lock(&self.binaries).retain(|key, _| !matches!(key.kind, BinaryKind::Jit { .. }));
+        lock(&self.context.runtimes.code).clear();
+    }
+
     /// The reloads that come to light as `pid` maps `key` at `moment`. They must be given to the timeline.
     pub(crate) fn jit_reloads(&self, pid: i32, key: &BinaryKey, moment: u64) -> Vec<Reload> {
         let context = &*self.context;

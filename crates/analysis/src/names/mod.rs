@@ -23,6 +23,7 @@ pub use binary::{BinaryKey, BinaryKind};
 pub use collect::NameCollector;
 pub(crate) use embedded::Disguise;
 pub use embedded::{EmbeddedNames, Location};
+pub(crate) use file::read_source;
 pub(crate) use jit::Reload;
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};
@@ -195,6 +196,12 @@ impl Names {
             }
             _ => {}
         }
+    }
+
+    /// Lets go of binaries that nothing maps any more.
+    pub(crate) fn forget(&self, keys: &[BinaryKey]) {
+        keys.iter().for_each(|key| _ = lock(&self.binaries).remove(key));
+        self.context.processes.forget(keys);
     }
 
     /// Reads the kernel's list of symbols if it will be needed. That is slow, so run it beside other work.

@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::file::under;
 use super::{BinaryKey, BinaryKind, lock};
@@ -50,6 +50,20 @@ impl Processes {
         }
     }
 
+    pub(super) fn forget(&self, keys: &[BinaryKey]) {
+        let gone: FxHashSet<_> = keys.iter().map(|key| Path::new(&key.path)).collect();
+        let State { witnesses, dumps, held, folders } = &mut *lock(&self.0);
+        // Another file of the same path may still be mapped, so a witness stays for as long as it lives.
+        witnesses.retain(|path, pids| {
+            !gone.contains(Path::new(path)) || pids.iter().any(|&pid| root_of(pid).exists())
+        });
+        dumps.retain(|&pid, paths| {
+            paths.iter().any(|path| !gone.contains(Path::new(path))) || root_of(pid).exists()
+        });
+        held.retain(|(_, path), _| !gone.contains(&**path));
+        folders.retain(|_, folder| held.values().any(|lasting| lasting.starts_with(path_of(folder))));
+    }
+
     pub(super) fn witnesses(&self, path: &str) -> Vec<i32> {
         lock(&self.0).witnesses.get(path).cloned().unwrap_or_default()
     }
@@ -77,12 +91,15 @@ impl Processes {
             path.with_file_name(name)
         } else {
             let handle = File::options().read(true).custom_flags(libc::O_PATH).open(folder).ok()?;
-            Path::new(&format!("/proc/self/fd/{}", state.folders.entry(id).or_insert(handle).as_raw_fd()))
-                .join(name)
+            path_of(state.folders.entry(id).or_insert(handle)).join(name)
         };
         state.held.insert((pid, path.into()), lasting);
         Some(())
     }
+}
+
+fn path_of(open: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", open.as_raw_fd()).into()
 }
 
 pub(super) fn is_jitdump(path: &str) -> bool {

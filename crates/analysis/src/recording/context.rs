@@ -86,11 +86,14 @@ impl Context {
             self.addresses = self.addresses.of(&metadata);
             (self.codec, self.metadata) = (Codec::new(&metadata), metadata);
         }
-        if batch.census.is_some() {
-            self.timeline.forget_past();
-        }
         let side_band = std::mem::take(&mut batch.side_band);
-        self.timeline.extend_with_reloads(&side_band, &self.codec, &self.names, batch.horizon);
+        if batch.census.is_some() {
+            self.forget_last_interval();
+            // The latest function at an address is the right one here, so reloads need no places.
+            self.timeline.extend(&side_band, &self.codec, |pid, key| self.names.note_mapping(pid, key));
+        } else {
+            self.timeline.extend_with_reloads(&side_band, &self.codec, &self.names, batch.horizon);
+        }
         for raw in Records::new(&std::mem::take(&mut batch.deferred), self.codec.endian()) {
             if let Ok(Record::CallchainDeferred(chain)) = self.codec.decode(&raw) {
                 self.deferred_by_cookie.insert(
@@ -111,6 +114,13 @@ impl Context {
             self.filter.times.anchor(first, last);
         }
         Ok(())
+    }
+
+    fn forget_last_interval(&mut self) {
+        self.unwinding.forget_endings();
+        self.unwinding.forget_before(u64::MAX, &mut self.timeline, &self.names);
+        self.names.forget_generated_code();
+        (self.deferred, self.deferred_by_cookie) = Default::default();
     }
 
     /// The user frames that the kernel took after the samples that hold `cookie`.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use perfscope_format::record::{FileId, Mmap, misc};
 use perfscope_format::section::{Arch, BuildIds};
 use perfscope_format::{CpuMode, Metadata};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Mapping;
 use crate::names::{BinaryKey, BinaryKind};
@@ -33,6 +33,8 @@ pub(super) struct Binaries {
     pub(super) keys: Vec<BinaryKey>,
     /// By their keys without the inode's generation, which records made from /proc lack.
     indices: FxHashMap<BinaryKey, Vec<BinaryIndex>>,
+    /// Positions in `keys` whose binaries were forgotten.
+    free: Vec<BinaryIndex>,
     build_ids: FxHashMap<String, Vec<u8>>,
     is_64_bit: bool,
     /// The kernel's ELF file, if the recorder found one. perf shows it in place of the kernel's name.
@@ -45,6 +47,7 @@ impl Binaries {
         let mut binaries = Self {
             keys: vec![unknown; 2],
             indices: FxHashMap::default(),
+            free: Vec::new(),
             build_ids: FxHashMap::default(),
             vmlinux: None,
             is_64_bit: metadata.get().is_some_and(|Arch(arch)| arch.contains("64")),
@@ -80,11 +83,26 @@ impl Binaries {
         if let Some(&index) = self.indices.get(&key).and_then(|known| known.iter().rev().find(same_file)) {
             return index;
         }
-        let index = BinaryIndex(self.keys.len() as u32);
+        let index = self.free.pop().unwrap_or_else(|| {
+            self.keys.push(BinaryKey::default());
+            BinaryIndex(self.keys.len() as u32 - 1)
+        });
         self.indices.entry(key.clone()).or_default().push(index);
         key.inode.iter_mut().for_each(|inode| inode.3 = generation);
-        self.keys.push(key);
+        self.keys[index.index()] = key;
         index
+    }
+
+    pub(super) fn indices(&self) -> impl Iterator<Item = BinaryIndex> {
+        self.indices.values().flatten().copied()
+    }
+
+    /// Frees the indices of the `gone` for other binaries, and gives their keys.
+    pub(super) fn forget(&mut self, gone: &FxHashSet<BinaryIndex>) -> Vec<BinaryKey> {
+        self.indices.values_mut().for_each(|known| known.retain(|index| !gone.contains(index)));
+        self.indices.retain(|_, known| !known.is_empty());
+        self.free.extend(gone);
+        gone.iter().map(|index| std::mem::take(&mut self.keys[index.index()])).collect()
     }
 
     /// The kernel's own image, whose record names a symbol and gives its address as the offset.

@@ -1,36 +1,57 @@
 //! Forgetting the past, so that a live view can run for ever.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::spaces::Spaces;
-use super::{History, Process, Space, Timeline};
+use super::{BinaryIndex, History, NameIndex, Timeline};
+use crate::names::Names;
+
+/// Binaries that nothing maps stay loaded up to this number, since a build runs the same few again and again.
+const MOST_IDLE: usize = 64;
+
+impl<T> History<T> {
+    /// Keeps the values that hold from `moment` on.
+    fn forget_before(&mut self, moment: u64) {
+        self.0.drain(..self.0.partition_point(|&(since, _)| since <= moment).saturating_sub(1));
+        self.0.iter_mut().take_while(|(since, _)| *since <= moment).for_each(|(since, _)| *since = 0);
+    }
+}
 
 impl Timeline {
-    /// Keeps only the latest state of the threads that still run. Earlier spaces and names become invalid.
-    pub(crate) fn forget_past(&mut self) {
-        let pids: FxHashSet<i32> = self.running.values().copied().collect();
-        self.threads.retain(|tid, _| *tid == 0 || self.running.contains_key(tid));
+    /// Keeps only what samples after `moment` can need. Earlier spaces and names become invalid.
+    pub(crate) fn forget_before(&mut self, moment: u64) {
+        self.lives.retain(|_, &mut (_, end)| end == u64::MAX || end >= moment);
+        let pids: FxHashSet<i32> = self.lives.values().map(|&(pid, _)| pid).collect();
+        self.threads.retain(|tid, _| *tid == 0 || self.lives.contains_key(tid));
         self.processes.retain(|pid, _| pids.contains(pid));
+        self.threads.values_mut().for_each(|history| history.forget_before(moment));
+        self.processes.values_mut().for_each(|history| history.forget_before(moment));
+        self.kernel.forget_before(moment);
 
         let old_names = std::mem::take(&mut self.names);
-        for history in self.threads.values_mut() {
-            let name =
-                history.latest().map(|name| super::NameIndex(self.names.intern(old_names[name.0].clone())));
-            *history = History(vec![(0, name)]);
+        for name in self.threads.values_mut().flat_map(|history| &mut history.0).flat_map(|(_, name)| name) {
+            *name = NameIndex(self.names.intern(old_names[name.0].clone()));
         }
+        let states = self.processes.values_mut().flat_map(|history| &mut history.0);
+        let user = states.flat_map(|(_, process)| [&mut process.space, &mut process.before_exec]);
+        self.spaces.keep_only(user.chain(self.kernel.0.iter_mut().map(|(_, space)| space)));
+    }
 
-        let old_spaces = std::mem::take(&mut self.spaces);
-        let mut copies = FxHashMap::default();
-        let mut copy = |space: Space| {
-            *copies.entry(space).or_insert_with(|| Spaces::copy(&old_spaces, space, &mut self.spaces))
-        };
-        for history in self.processes.values_mut() {
-            *history = History(vec![(
-                0,
-                Process { space: copy(history.latest().space), before_exec: Space::EMPTY },
-            )]);
+    /// Once there are many, unloads the binaries that are neither mapped nor `wanted`. It gives their indices,
+    /// which other binaries will take.
+    pub(crate) fn forget_idle_binaries(
+        &mut self,
+        wanted: impl IntoIterator<Item = BinaryIndex>,
+        names: &Names,
+    ) -> FxHashSet<BinaryIndex> {
+        let mut idle: FxHashSet<_> = self.binaries.indices().collect();
+        for used in self.spaces.binaries().chain([self.kernel_image.binary]).chain(wanted) {
+            idle.remove(&used);
         }
-        self.kernel = History(vec![(0, copy(self.kernel.latest()))]);
+        if idle.len() <= MOST_IDLE {
+            return FxHashSet::default();
+        }
+        names.forget(&self.binaries.forget(&idle));
+        idle
     }
 }
 
@@ -41,26 +62,62 @@ mod tests {
 
     use super::super::Mapping;
     use super::*;
+    use crate::names::{BinaryKey, NameOptions};
+
+    /// Process `pid` starts at 10 times its id, maps a binary of its own twice, and ends unless it is 7.
+    fn run(timeline: &mut Timeline, pid: i32) {
+        let moment = 10 * pid as u64;
+        let binary = timeline.binaries.intern(BinaryKey { path: format!("/{pid}"), ..BinaryKey::default() });
+        timeline.fork(moment, &Task { pid, tid: pid, parent_pid: 1, parent_tid: 1, time: 0 }, 0);
+        timeline.name(moment, pid, &format!("name {pid}"));
+        (1..3).for_each(|start| {
+            timeline.map(moment + start, pid, Mapping { start, end: start + 1, offset: 0, binary })
+        });
+        timeline.lives.insert(pid, (pid, if pid == 7 { u64::MAX } else { moment + 5 }));
+    }
+
+    fn seen(timeline: &Timeline, pid: i32, moment: u64) -> String {
+        let task = timeline.task(pid, pid, moment);
+        let path = |address| {
+            timeline.user_mapping(task.user, address).map_or("?", |found| &timeline.binary(found.binary).path)
+        };
+        format!("{} {} {}", timeline.thread_name(task.name, pid), path(1), path(2))
+    }
 
     #[test]
-    fn only_what_still_runs_is_kept() {
+    fn only_what_later_samples_can_need_is_kept() {
         let mut timeline = Timeline::new(&Metadata::default());
-        let mapping = |start| Mapping { start, end: start + 1, ..Mapping::default() };
-        for pid in 2..1000 {
-            timeline.fork(pid as u64, &Task { pid, tid: pid, parent_pid: 1, parent_tid: 1, time: 0 }, 0);
-            timeline.name(pid as u64, pid, &format!("name {pid}"));
-            (0..5).for_each(|start| timeline.map(pid as u64, pid, mapping(start)));
-            if pid != 7 {
-                timeline.running.remove(&pid);
-            }
-        }
-        timeline.forget_past();
-        let task = timeline.task(7, 7, 2000);
-        assert_eq!(timeline.thread_name(task.name, 7), "name 7");
-        assert!((0..5).all(|start| timeline.user_mapping(task.user, start) == Some(&mapping(start))));
+        (2..1000).for_each(|pid| run(&mut timeline, pid));
+        timeline.forget_before(9991);
+        assert_eq!(
+            [(7, 9991), (998, 9991), (999, 9991), (999, 9992)]
+                .map(|(pid, moment)| seen(&timeline, pid, moment)),
+            ["name 7 /7 /7", ":998 ? ?", "name 999 /999 ?", "name 999 /999 /999"]
+        );
+        timeline.forget_before(u64::MAX);
         assert_eq!(
             (timeline.threads.len(), timeline.processes.len(), timeline.names.values().len()),
             (2, 1, 2)
+        );
+    }
+
+    #[test]
+    fn idle_binaries_make_room_for_others() {
+        let mut timeline = Timeline::new(&Metadata::default());
+        let names = Names::new(&Metadata::default(), NameOptions::default()).unwrap();
+        let wanted = timeline.binaries.intern(BinaryKey { path: "/wanted".into(), ..BinaryKey::default() });
+        let loaded =
+            std::sync::Arc::downgrade(&names.of(&BinaryKey { path: "/2".into(), ..BinaryKey::default() }));
+        for pid in 2..1000 {
+            run(&mut timeline, pid);
+            assert_eq!(seen(&timeline, pid, 10 * pid as u64 + 2), format!("name {pid} /{pid} /{pid}"));
+            timeline.forget_before(u64::MAX);
+            timeline.forget_idle_binaries([wanted], &names);
+        }
+        assert!(timeline.binaries.keys.len() < 2 * MOST_IDLE && loaded.upgrade().is_none());
+        assert_eq!(
+            [&*seen(&timeline, 7, 10_000), &timeline.binary(wanted).path],
+            ["name 7 /7 /7", "/wanted"]
         );
     }
 }

@@ -83,8 +83,8 @@ pub(crate) struct Timeline {
     names: Interner<String>,
     threads: FxHashMap<i32, History<Option<NameIndex>>>,
     processes: FxHashMap<i32, History<Process>>,
-    /// The process of each thread that has not ended.
-    running: FxHashMap<i32, i32>,
+    /// The process of each thread, and the moment that the thread ended or else `u64::MAX`.
+    lives: FxHashMap<i32, (i32, u64)>,
     kernel_image: Mapping,
     kernel: History<Space>,
     reloads: reloads::Reloads,
@@ -100,7 +100,7 @@ impl Timeline {
             names: Interner::default(),
             threads: FxHashMap::default(),
             processes: FxHashMap::default(),
-            running: FxHashMap::default(),
+            lives: FxHashMap::default(),
             kernel: History::default(),
             reloads: Default::default(),
         };
@@ -149,7 +149,7 @@ impl Timeline {
             }
             (Ok(Record::Comm(comm)), _) => self.rename(moment, &comm, raw.misc),
             (Ok(Record::Fork(fork)), _) => self.fork(moment, &fork, raw.misc),
-            (Ok(Record::Exit(exit)), _) => _ = self.running.remove(&exit.tid),
+            (Ok(Record::Exit(exit)), _) => _ = self.lives.insert(exit.tid, (exit.pid, moment)),
             (Ok(Record::Ksymbol(symbol)), _) => self.kernel_symbol(moment, &symbol),
             _ => {}
         }
@@ -257,7 +257,7 @@ impl Timeline {
     }
 
     fn rename(&mut self, moment: u64, comm: &Comm<'_>, flags: u16) {
-        self.running.insert(comm.tid, comm.pid);
+        self.lives.insert(comm.tid, (comm.pid, u64::MAX));
         self.name(moment, comm.tid, &comm.name.to_str());
         if flags & misc::COMM_EXEC != 0 {
             let history = self.processes.entry(comm.pid).or_default();
@@ -271,7 +271,7 @@ impl Timeline {
     }
 
     fn fork(&mut self, moment: u64, fork: &Fork, flags: u16) {
-        self.running.insert(fork.tid, fork.pid);
+        self.lives.insert(fork.tid, (fork.pid, u64::MAX));
         let name = self.threads.get(&fork.parent_tid).and_then(History::latest);
         self.threads.entry(fork.tid).or_default().set(moment, name);
         if fork.pid == fork.tid && fork.pid != fork.parent_pid {

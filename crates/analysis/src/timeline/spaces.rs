@@ -77,12 +77,26 @@ impl Spaces {
         self.replace(space, new.start, new.end, Some(new))
     }
 
-    /// A space of `from`, made anew in `to`.
-    pub(super) fn copy(from: &Self, space: Space, to: &mut Self) -> Space {
-        let Some((node, &mapping)) = from.root(space) else { return Space::EMPTY };
-        let (below, above) = (Self::copy(from, node.below, to), Self::copy(from, node.above, to));
-        let joined = to.append(below, mapping);
-        to.join(joined, above)
+    /// Frees all that `kept` do not use, and renumbers those. What they shared stays shared.
+    pub(super) fn keep_only<'a>(&mut self, kept: impl Iterator<Item = &'a mut Space>) {
+        let old = std::mem::take(self);
+        let mut copies = vec![Space::EMPTY; old.nodes.len()];
+        kept.for_each(|space| *space = self.copy(&old, *space, &mut copies));
+    }
+
+    /// The binaries that any space maps.
+    pub(super) fn binaries(&self) -> impl Iterator<Item = BinaryIndex> {
+        self.mappings.iter().map(|mapping| mapping.binary)
+    }
+
+    fn copy(&mut self, from: &Self, space: Space, copies: &mut [Space]) -> Space {
+        if let Some((node, &mapping)) = from.root(space).filter(|_| copies[space.0 as usize] == Space::EMPTY)
+        {
+            let [below, above] = [node.below, node.above].map(|child| self.copy(from, child, copies));
+            copies[space.0 as usize] = self.add(Node { mapping: self.mappings.len() as u32, below, above });
+            self.mappings.push(mapping);
+        }
+        copies[space.0 as usize]
     }
 
     /// `space` with nothing from `start` to `end`.
@@ -129,11 +143,11 @@ impl Spaces {
     }
 
     fn join(&mut self, low: Space, high: Space) -> Space {
-        let priority = |node: Node| FxBuildHasher.hash_one(FxBuildHasher.hash_one(node.mapping));
+        let priority = |mapping: &Mapping| FxBuildHasher.hash_one(FxBuildHasher.hash_one(mapping.start));
         match (self.root(low), self.root(high)) {
             (None, _) => high,
             (_, None) => low,
-            (Some((node, _)), Some((other, _))) if priority(node) > priority(other) => {
+            (Some((node, mapping)), Some((_, other))) if priority(mapping) > priority(other) => {
                 let above = self.join(node.above, high);
                 self.add(Node { above, ..node })
             }
@@ -182,6 +196,8 @@ mod tests {
                 }
                 versions.push((space, model));
             }
+            versions.drain(..versions.len() / 3);
+            spaces.keep_only(versions.iter_mut().map(|(space, _)| space));
             for (space, model) in versions {
                 for (address, expected) in (0..).zip(model) {
                     prop_assert_eq!(spaces.find(space, address).map(|found| (found.binary, found.offset_of(address))), expected);
@@ -192,10 +208,12 @@ mod tests {
 
     #[test]
     fn mappings_in_order_cost_a_logarithm_each() {
-        let (mut spaces, mut space) = (Spaces::default(), Space::EMPTY);
-        for start in 0..20_000 {
-            space = spaces.with(space, Mapping { start, end: start + 1, ..Mapping::default() });
+        for size in [1, 0x40, 0x1000, 0x21000, 1 << 21, 1 << 32] {
+            let (mut spaces, mut space) = (Spaces::default(), Space::EMPTY);
+            for start in (0..20_000).map(|position| 0x7f00_0000_0000 + position * size) {
+                space = spaces.with(space, Mapping { start, end: start + size, ..Mapping::default() });
+            }
+            assert!(spaces.nodes.len() < 20_000 * 30, "{} nodes for {size}", spaces.nodes.len());
         }
-        assert!(spaces.nodes.len() < 20_000 * 30, "{} nodes", spaces.nodes.len());
     }
 }

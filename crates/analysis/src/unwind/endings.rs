@@ -34,6 +34,11 @@ impl Endings {
         }
     }
 
+    /// The binaries that the findings name.
+    pub(super) fn binaries(&self) -> impl Iterator<Item = BinaryIndex> {
+        self.cuts.values().flat_map(BTreeMap::keys).copied()
+    }
+
     /// One finding for each reason, the commonest first.
     pub(super) fn findings(&self, timeline: &Timeline) -> Vec<Finding> {
         let mut cuts: Vec<_> =

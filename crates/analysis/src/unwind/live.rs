@@ -14,6 +14,9 @@ use crate::timeline::{SideBand, Timeline};
 /// The note that tells readers that the call chains do not come from frame pointers.
 pub(super) const UNWOUND: &str = "unwound_while_recording";
 
+/// How many mappings, forks and the like are taken in before the past is forgotten.
+const CHANGES_BETWEEN_SWEEPS: usize = 1 << 13;
+
 /// Rewrites samples that carry registers and a copy of the stack into samples with a plain call chain.
 pub struct LiveUnwinder {
     /// The events as they were opened, and their codec.
@@ -27,6 +30,9 @@ pub struct LiveUnwinder {
     walker: Walker,
     chain: Vec<u8>,
     rewritten: Vec<u8>,
+    changes: usize,
+    /// The latest sample before the current run of records. None that is older can follow this run.
+    settled: u64,
 }
 
 impl LiveUnwinder {
@@ -57,6 +63,8 @@ impl LiveUnwinder {
             walker: Walker { joiner: Some(Joiner::default()), ..Walker::default() },
             chain: Vec::new(),
             rewritten: Vec::new(),
+            changes: 0,
+            settled: 0,
         })
     }
 
@@ -67,6 +75,7 @@ impl LiveUnwinder {
         let mut latest_sample = 0;
         for raw in Records::new(records, endian) {
             if SideBand::takes(raw.kind) {
+                self.changes += 1;
                 self.side_band.push(self.input.sample_id(&raw).time, &raw);
             } else if raw.kind == RecordType::SAMPLE {
                 latest_sample =
@@ -88,6 +97,12 @@ impl LiveUnwinder {
         }
         records.clear();
         records.extend_from_slice(&self.rewritten);
+
+        if self.changes >= CHANGES_BETWEEN_SWEEPS {
+            self.unwinding.forget_before(self.settled, &mut self.timeline, &self.names);
+            (self.changes, self.walker.unwinder) = (0, None);
+        }
+        self.settled = self.settled.max(latest_sample);
     }
 
     /// Notes how many stacks were cut or guessed at, and why.

@@ -120,6 +120,18 @@ impl Unwinding {
         lock(&self.endings).findings(timeline)
     }
 
+    /// Starts the counts again, for the next interval of a live view.
+    pub(crate) fn forget_endings(&mut self) {
+        self.endings = Mutex::default();
+    }
+
+    /// Has `timeline` forget the past and its idle binaries. Whatever a [`Walker`] has cached becomes invalid.
+    pub(crate) fn forget_before(&mut self, moment: u64, timeline: &mut Timeline, names: &Names) {
+        timeline.forget_before(moment);
+        let gone = timeline.forget_idle_binaries(lock(&self.endings).binaries(), names);
+        lock(&self.tables).retain(|binary, _| !gone.contains(binary));
+    }
+
     fn call_frames(&self, binary: BinaryIndex, scene: Scene<'_>) -> Option<Arc<CallFrames>> {
         let load = || {
             let names = scene.names.of(scene.timeline.binary(binary));

@@ -9,3 +9,4 @@ mod record;
 mod redact;
 mod report;
 mod stacks;
+mod top;

@@ -8,11 +8,11 @@ use std::time::SystemTime;
 use rustc_hash::FxHashMap;
 
 use crate::export::escape::printable;
+use crate::names::read_source;
 use crate::profile::{FunctionId, Profile};
 
 const MOST_LINES: usize = 1000;
 const LONGEST_LINE: usize = 200;
-const LARGEST_FILE: u64 = 32 << 20;
 
 /// A page is passed on and a recording may name any file, so nothing but source code is quoted.
 const EXTENSIONS: &[&str] = &[
@@ -54,8 +54,6 @@ pub(super) fn quote(
 fn read_unchanged(path: &Path, since: SystemTime) -> Option<String> {
     // A relative path belongs to the folder of the build, which need not be the current one.
     let path = path.is_absolute().then(|| path.canonicalize().ok())??;
-    let metadata = path.metadata().ok()?;
-    let is_code = EXTENSIONS.contains(&path.extension()?.to_str()?) && metadata.is_file();
-    let is_wanted = is_code && metadata.len() <= LARGEST_FILE && metadata.modified().ok()? <= since;
-    Some(String::from_utf8_lossy(&is_wanted.then(|| fs::read(path).ok())??).into_owned())
+    let (text, status) = EXTENSIONS.contains(&path.extension()?.to_str()?).then(|| read_source(&path))??;
+    (status.modified().ok()? <= since).then_some(text)
 }
