@@ -1,0 +1,38 @@
+//! The feature that holds our own sections, with the stored names looked up as a report would.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use perfscope_analysis::names::{BinaryKey, BinaryKind, NameOptions, Names};
+use perfscope_format::{Feature, Metadata, PrivateSection};
+use perfscope_fuzz::isolated_names;
+
+fuzz_target!(|bytes: &[u8]| {
+    let mut metadata = Metadata::default();
+    metadata.features.insert(Feature::PERFSCOPE, bytes.to_vec());
+    // Bare contents, so that a change of length need not also change the frame around them.
+    if metadata.private_sections().next().is_none() {
+        ["notes", "names"]
+            .into_iter()
+            .for_each(|name| metadata.set_private(PrivateSection { name, version: 1, bytes }));
+    }
+    if let Some(notes) = metadata.notes() {
+        metadata.set_notes(&notes);
+        assert_eq!(metadata.notes(), Some(notes));
+    }
+
+    let names = Names::new(&metadata, NameOptions { kallsyms: None, ..isolated_names() }).unwrap();
+    let binaries = [
+        (BinaryKind::File, "/a"),
+        (BinaryKind::Jit { pid: -1 }, "/j"),
+        (BinaryKind::Module { base: u64::MAX - 0xfff }, "/m"),
+    ];
+    for (kind, path) in binaries {
+        let binary = names.of(&BinaryKey { kind, path: path.into(), ..BinaryKey::default() });
+        for offset in [0, 1, 0x10, 0x7f, 0x1000, u64::MAX - 0xfff, u64::MAX] {
+            binary.location(offset);
+        }
+        binary.problem();
+    }
+    names.problem();
+});

@@ -1,0 +1,102 @@
+//! perf.data, through the reader and on to the end of a command. The last byte chooses the command.
+
+#![no_main]
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io::{self, Write};
+
+use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use perfscope_analysis::branches::Spans;
+use perfscope_analysis::redact::{Details, Redaction};
+use perfscope_analysis::{Detail, Error, Recording, ScriptOptions, TimeDetail};
+use perfscope_format::section::*;
+use perfscope_format::{Metadata, Reader, RecordType, Writer};
+use perfscope_fuzz::{export, isolated_names, tabulate};
+
+fuzz_target!(|bytes: &[u8]| {
+    // A path with `..` could lead out of the empty root.
+    if let Some(&choice) = bytes.last().filter(|_| !bytes.windows(3).any(|part| part == b"../")) {
+        _ = run(bytes, choice).map_err(|error| error.to_string());
+    }
+});
+
+// Most of libFuzzer's mutations move bytes, which spoils every offset after them. These put extremes in place.
+fuzz_mutator!(|bytes: &mut [u8], size: usize, most: usize, seed: u32| {
+    const EXTREMES: [u64; 8] =
+        [0, 1, u64::MAX, u64::MAX - 7, 1 << 63, (1 << 63) - 1, u32::MAX as u64, 1 << 31];
+    if seed.is_multiple_of(4) || size < 8 {
+        return fuzzer_mutate(bytes, size, most);
+    }
+    for draw in 0..=seed % 3 {
+        let random = BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, draw)) as usize;
+        let (extreme, width, place) = (EXTREMES[random % 8], 4 << (random / 8 % 2), random / 16);
+        let at = place % (size / width) * width;
+        bytes[at..at + width].copy_from_slice(&extreme.to_le_bytes()[..width]);
+    }
+    size
+});
+
+fn run(bytes: &[u8], choice: u8) -> Result<(), Error> {
+    let (command, variant, is_piped) = (choice % 8, choice / 8 % 16, choice >= 128);
+    let mut file = tempfile::tempfile().unwrap();
+    file.write_all(bytes).unwrap();
+    let reader = || match is_piped {
+        true => Reader::from_stream(io::Cursor::new(bytes.to_vec())),
+        false => Reader::from_file(file.try_clone().unwrap()),
+    };
+    let recording = Recording::new(reader()?).with_names(isolated_names()).with_division(1, 2048);
+    let mut detail = Detail::default();
+    match command {
+        0 => read_sections(&recording.census()?.0),
+        1 => {
+            (detail.lines, detail.cpus, detail.time) = (true, true, TimeDetail::Slices(100_000_000));
+            tabulate(&recording.profile(&detail)?);
+        }
+        2 => {
+            detail.time = TimeDetail::Exact;
+            export(&recording.profile(&detail)?, variant);
+        }
+        3 | 4 => _ = recording.script(&script_options(variant), &mut io::sink())?.to_string(),
+        5 => {
+            _ = recording.branches([Spans::Blocks, Spans::Branches(!0)][usize::from(variant % 2)], &detail)?
+        }
+        6 => _ = recording.inject(variant % 2 == 0, |metadata| Writer::pipe(io::sink(), metadata, None))?,
+        _ => {
+            let redaction = Redaction::plan(reader()?, Details::default())?;
+            redaction.write(recording, tempfile::tempfile().unwrap(), None)?;
+        }
+    }
+    Ok(())
+}
+
+fn script_options(variant: u8) -> ScriptOptions {
+    let fields = [
+        "+misc,+srcline,+dsoff",
+        "+brstack,+brstacksym,+brstackoff",
+        "+addr,+data_src,+weight",
+        "+iregs",
+        "+uregs",
+        "+flags,+callindent,+insn,+insnlen,+synth",
+    ];
+    let mut options = ScriptOptions::default();
+    options.fields.extend(fields.get(usize::from(variant % 8)).map(|fields| fields.parse().unwrap()));
+    if variant >= 8 {
+        use RecordType as Type;
+        options.records = vec![Type::MMAP, Type::MMAP2, Type::COMM, Type::FORK, Type::EXIT, Type::LOST];
+        options.records.extend([Type::SWITCH, Type::SWITCH_CPU_WIDE]);
+    }
+    options
+}
+
+/// The sections that only `--header` reads.
+fn read_sections(metadata: &Metadata) {
+    metadata.get::<Cmdline>();
+    metadata.get::<CpuTopology>();
+    metadata.get::<NumaTopology>();
+    metadata.get::<PmuMappings>();
+    metadata.get::<GroupDesc>();
+    metadata.get::<Caches>();
+    metadata.get::<Compressed>();
+    metadata.get::<CpuPmuCaps>();
+    metadata.get::<BuildIds>();
+}

@@ -1,0 +1,26 @@
+//! A jitdump, a perf map, kallsyms or simpleperf's symbols: the same bytes are read as each.
+
+#![no_main]
+
+use libfuzzer_sys::fuzz_target;
+use perfscope_symbols::{Bytes, JitCode, Kallsyms, SimpleperfSymbols};
+
+fuzz_target!(|bytes: &[u8]| {
+    let code = JitCode::parse(&[Bytes::new(bytes.to_vec())], bytes);
+    for (position, function) in code.functions().iter().enumerate().take(64) {
+        code.replaces_another(position);
+        let range = function.range();
+        for address in [range.start, range.start.midpoint(range.end), range.end] {
+            assert_eq!(
+                code.history(address).iter().find(|&&at| !code.functions()[at].range().contains(&address)),
+                None
+            );
+            _ = (function.frame(address), function.code(address));
+        }
+    }
+    if let Ok(kallsyms) = Kallsyms::read(bytes) {
+        kallsyms.kernel().find(0xffff_ffff_8100_0000);
+    }
+    SimpleperfSymbols::parse(bytes, &[]);
+    SimpleperfSymbols::parse(&[], bytes);
+});
