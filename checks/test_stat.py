@@ -14,6 +14,7 @@ EVENTS = [
     "cpu-clock,task-clock,faults,cs,migrations,minor-faults:u,major-faults,cgroup-switches",
     "software/config=5/k,faults/config1=7/",
     "mem:0x1000:w,mem:0x2000/8:rw:u,mem:0x3000:x",
+    "mem:0x1000:wu,mem:0x2000:rwk,mem:0x3000:xu",
     "{faults:k,cs}:u",
 ]
 FIELDS = "type config config1 config2 bp_type bp_addr bp_len exclude_user exclude_kernel exclude_idle pinned exclusive"

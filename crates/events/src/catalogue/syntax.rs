@@ -192,7 +192,12 @@ impl<'a> Scanner<'a> {
         let has_length = follows(self, '/', |c| c.is_ascii_digit());
         let length = (has_length && self.eat("/")).then(|| self.until(PUNCTUATION));
         let has_access = follows(self, ':', |c| "rwx".contains(c));
-        let access = (has_access && self.eat(":")).then(|| self.until(PUNCTUATION));
+        // Modifiers may follow at once, as in `wu`.
+        let access = (has_access && self.eat(":")).then(|| {
+            let start = self.at;
+            self.at = self.all.text.len() - self.rest().trim_start_matches(['r', 'w', 'x']).len();
+            self.all.slice(start..self.at)
+        });
         Ok(Subject::Breakpoint { address, length, access })
     }
 

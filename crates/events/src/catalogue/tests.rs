@@ -75,6 +75,7 @@ fn each_kind_of_event_has_its_numbers() {
         ("cpu/config=1,config1=2,config2=3/", (4, 1, 2, 3)),
         ("cpu/branches/", (0, 4, 0, 0)),
         ("mem:0x1000/8:w:u", (5, 0, 0x1000, 8)),
+        ("mem:0x1000/2:rwu", (5, 0, 0x1000, 2)),
         ("kretprobe:vfs_read", (6, 1, 0, 0)),
         ("kprobe:vfs_read+8", (6, 0, 0, 8)),
         ("uprobe:/proc/self/exe:0x40", (7, 0, 0, 0x40)),
