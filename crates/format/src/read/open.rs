@@ -39,6 +39,12 @@ impl Reader {
         Ok(reader)
     }
 
+    /// Whether input that starts with these 16 bytes, or is all of fewer, is for this reader to judge.
+    #[doc(hidden)]
+    pub fn recognises(start: &[u8]) -> bool {
+        !matches!(signature(start), Err(Error::NotARecording))
+    }
+
     /// Reads an open file, which may be a pipe.
     pub fn from_file(file: File) -> Result<Self, Error> {
         let status = file.metadata()?;

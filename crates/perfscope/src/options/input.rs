@@ -1,12 +1,12 @@
 //! The flags of every command that reads a recording.
 
 use std::fs::File;
-use std::io::{self, BufReader, Write};
+use std::io::{self, BufReader, Cursor, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use perfscope_analysis::export::folded;
 use perfscope_analysis::profile::Profile;
 use perfscope_analysis::trust::Trust;
@@ -63,6 +63,30 @@ impl InputArgs {
         }
     }
 
+    /// Tells a recording from folded text by its first bytes, which a pipe gives only once.
+    fn open(&self) -> anyhow::Result<Opened> {
+        let path = self.path();
+        let file = if path == Path::new("-") { standard_input() } else { File::open(path) };
+        let start = file.and_then(|file| {
+            let mut start = Vec::new();
+            (&file).take(16).read_to_end(&mut start)?;
+            Ok((file.metadata()?.is_file(), Cursor::new(start).chain(file)))
+        });
+        let recording = match start {
+            Ok((_, text)) if !Reader::recognises(text.get_ref().0.get_ref()) => {
+                return folded::read(BufReader::new(text)).map(|profile| Opened::Folded(profile.into())).with_context(|| {
+                    format!("{} is not a recording (the bytes at offset 0 are not perf.data's signature), nor folded stacks", name(path))
+                });
+            }
+            Ok((false, stream)) => {
+                Recording::new(Reader::from_stream(stream).map_err(|error| explain(path, error.into()))?)
+            }
+            // A file is read from its start again. A folder is read too, and any other error explained.
+            Ok((true, _)) | Err(_) => self.recording()?,
+        };
+        Ok(Opened::Recording(recording.into()))
+    }
+
     /// The events and features, for a command that needs no records.
     pub(crate) fn metadata(&self) -> anyhow::Result<Metadata> {
         let reader = self.reader()?;
@@ -103,6 +127,12 @@ impl InputArgs {
     }
 }
 
+/// What an input turned out to be.
+pub(crate) enum Opened {
+    Recording(Box<Recording>),
+    Folded(Box<Profile>),
+}
+
 /// Which samples of which recording, and how to name them.
 #[derive(Clone, Default, clap::Args)]
 pub(crate) struct SourceArgs {
@@ -120,15 +150,19 @@ pub(crate) struct SourceArgs {
 
 impl SourceArgs {
     pub(crate) fn recording(&self) -> anyhow::Result<Recording> {
+        self.configure(self.input.recording()?)
+    }
+
+    fn configure(&self, recording: Recording) -> anyhow::Result<Recording> {
         Ok(self
             .trace
-            .apply(self.input.recording()?)
+            .apply(recording)
             .with_names(self.names.options())
             .with_filter(self.filter.filter())
             .with_addresses(self.addresses.policy()?))
     }
 
-    /// Counts a recording that [`Self::recording`] gave.
+    /// Counts a recording that [`Self::recording`] or [`Self::open`] gave.
     pub(crate) fn count(&self, recording: Recording, detail: &Detail) -> anyhow::Result<Profile> {
         let mut detail = detail.clone();
         detail.inlines &= self.names.inlines();
@@ -142,27 +176,22 @@ impl SourceArgs {
 
     /// The profile of a recording, or of folded text.
     pub(crate) fn profile(&self, detail: &Detail) -> anyhow::Result<Profile> {
-        match self.folded()? {
-            Some(profile) => Ok(profile),
-            None => self.count(self.recording()?, detail),
+        match self.open()? {
+            Opened::Recording(recording) => self.count(*recording, detail),
+            Opened::Folded(profile) => Ok(*profile),
         }
     }
 
-    /// The profile of the input if that is folded text.
-    pub(crate) fn folded(&self) -> anyhow::Result<Option<Profile>> {
-        let path = self.input.path();
-        if !path.is_file() || !matches!(Reader::open(path), Err(perfscope_format::Error::NotARecording)) {
-            return Ok(None);
+    /// The input of a command that also takes folded text.
+    pub(crate) fn open(&self) -> anyhow::Result<Opened> {
+        match self.input.open()? {
+            Opened::Recording(recording) => Ok(Opened::Recording(self.configure(*recording)?.into())),
+            Opened::Folded(_) if self.filter.filter() != Default::default() => bail!(
+                "{} holds folded stacks, which cannot be filtered; filter when exporting them",
+                name(self.input.path())
+            ),
+            folded => Ok(folded),
         }
-        let profile = folded::read(BufReader::new(File::open(path)?)).with_context(|| {
-            format!("{} is not a recording (the bytes at offset 0 are not perf.data's signature), nor folded stacks", path.display())
-        })?;
-        ensure!(
-            self.filter.filter() == Default::default(),
-            "{} holds folded stacks, which cannot be filtered; filter when exporting them",
-            path.display()
-        );
-        Ok(Some(profile))
     }
 }
 
@@ -182,8 +211,11 @@ fn brings_data() -> bool {
     })
 }
 
+fn name(path: &Path) -> String {
+    if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+}
+
 fn explain(path: &Path, error: Error) -> anyhow::Error {
-    let name = if path == Path::new("-") { "standard input".into() } else { path.display().to_string() };
     let remedy = match &error {
         Error::Format(perfscope_format::Error::Io(error)) => match error.kind() {
             io::ErrorKind::NotFound => "; make it with `perfscope record`, or name another with -i",
@@ -194,5 +226,5 @@ fn explain(path: &Path, error: Error) -> anyhow::Error {
         },
         _ => "",
     };
-    anyhow!("{name}: {:#}{remedy}", anyhow::Error::from(error))
+    anyhow!("{}: {:#}{remedy}", name(path), anyhow::Error::from(error))
 }

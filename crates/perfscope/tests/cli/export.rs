@@ -52,6 +52,29 @@ fn standard_output_holds_the_export_alone() {
 }
 
 #[test]
+fn folded_text_reads_the_same_from_a_file_standard_input_and_any_pipe() {
+    let folder = Folder::new();
+    let shell = |line: String| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_perfscope")]).current_dir(&folder.0);
+        let output = shell.output().unwrap();
+        assert!(output.status.success(), "{line}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    };
+    // The second is shorter than a recording's signature.
+    for text in ["main;parse 3\r\nmain 0.5\r\n", "parse 1"] {
+        folder.write("in", text);
+        for command in ["report -i", "export --format folded -i", "diff in"] {
+            let expected = shell(format!("$0 {command} in"));
+            assert!(expected.contains("parse"), "{expected}");
+            for (feed, input) in [("", "- <in"), ("cat in |", "-"), ("cat in |", "/dev/stdin")] {
+                assert_eq!(shell(format!("{feed} $0 {command} {input}")), expected);
+            }
+        }
+    }
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_leaves_the_output_untouched() {
     let folder = Folder::new();
     folder.write("bad.folded", "main 1\nmain;parse 1,5\n");

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 
-use crate::options::input::SourceArgs;
+use crate::options::input::{Opened, SourceArgs};
 use crate::output;
 pub(crate) use format::Format;
 pub(crate) use write::Export;
@@ -60,14 +60,14 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     format.check_output(path, Some(input))?;
 
     let (source, detail) = (&args.source, format.detail(args.slice));
-    let mut profile = if format == Format::Perfetto && source.folded()?.is_none() {
-        let recording = source.recording()?;
-        if calls::are_wanted(&args, &recording) {
-            return calls::export(source, recording, path);
+    let mut profile = match source.open()? {
+        Opened::Recording(recording)
+            if format == Format::Perfetto && calls::are_wanted(&args, &recording) =>
+        {
+            return calls::export(source, *recording, path);
         }
-        source.count(recording, &detail)?
-    } else {
-        source.profile(&detail)?
+        Opened::Recording(recording) => source.count(*recording, &detail)?,
+        Opened::Folded(profile) => *profile,
     };
     ensure!(
         args.slice.is_none() || profile.about.time_slice.is_some(),

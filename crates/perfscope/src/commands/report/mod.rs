@@ -24,7 +24,7 @@ use perfscope_analysis::trust::Trust;
 use perfscope_format::SampleType;
 
 use crate::header::{self, HeaderArgs};
-use crate::options::input::SourceArgs;
+use crate::options::input::{Opened, SourceArgs};
 use crate::terminal::{can_draw, progress, stdout};
 use graph_style::GraphStyle;
 use plan::Plan;
@@ -123,16 +123,17 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
 
 fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
     let source = &args.source;
-    if let Some(profile) = source.folded()? {
-        ensure!(
-            !args.stats && !args.header.is_wanted(),
-            "folded stacks have no header and no records; leave out --stats and --header"
-        );
-        ensure!(!args.branches.are_given(), "folded stacks have no branch records; record with -b");
-        return show(args, &Plan::new(args, true)?, profile, out).map(Some);
-    }
-
-    let recording = source.recording()?;
+    let recording = match source.open()? {
+        Opened::Recording(recording) => *recording,
+        Opened::Folded(profile) => {
+            ensure!(
+                !args.stats && !args.header.is_wanted(),
+                "folded stacks have no header and no records; leave out --stats and --header"
+            );
+            ensure!(!args.branches.are_given(), "folded stacks have no branch records; record with -b");
+            return show(args, &Plan::new(args, true)?, *profile, out).map(Some);
+        }
+    };
     if args.header.is_wanted() {
         header::write(recording.metadata(), args.source.addresses.policy()?, out)?;
     }
