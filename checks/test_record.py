@@ -23,7 +23,7 @@ def record(perfscope: str, flags: str, program: Path, path: Path, counts: str = 
     """Returns the number of samples that the recorder says it wrote."""
     command = [perfscope, "record", "-o", str(path), *flags.split(), "--", str(program)]
     done = subprocess.run(command, input=counts, capture_output=True, text=True, check=True)
-    return int(re.findall(r"\((\d+) samples", done.stderr)[0])
+    return int(re.findall(r"\((\d+) sample", done.stderr)[0])
 
 
 def output(*command: str | Path) -> str:

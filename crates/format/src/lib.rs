@@ -34,6 +34,8 @@ mod metadata;
 mod read;
 pub mod record;
 pub mod tracepoint;
+#[doc(hidden)]
+pub mod wording;
 mod write;
 
 pub use attr::{Attr, AttrFlags, BranchSampleType, EventType, ReadFormat, SampleType};

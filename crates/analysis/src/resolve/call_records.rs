@@ -1,6 +1,7 @@
 //! Call stacks that the CPU kept in its branch records (`--call-graph lbr`).
 
 use perfscope_format::record::context;
+use perfscope_format::wording::counted;
 use perfscope_format::{BranchSampleType, CpuMode, Event, Metadata, Sample};
 
 use super::{Query, Resolver, Scope};
@@ -60,7 +61,8 @@ pub(crate) fn full_call_records(metadata: &Metadata, profile: &Profile) -> Optio
     let full: u64 = entries.clone().filter(|entry| calls(entry) == depth).map(|entry| entry.samples).sum();
     let share = full as f64 / entries.map(|entry| entry.samples).sum::<u64>() as f64;
     let message = format!(
-        "{full} stacks ({}) fill {depth} branch records, so their outer callers may be missing.",
+        "{} ({}) filled {depth} branch records, so outer callers may be missing.",
+        counted(full, "stack"),
         percent(share)
     );
     Some(Finding::new("full_call_records", message, "Record with --call-graph auto.").with_share(share))

@@ -13,6 +13,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use perfscope_format::Remark;
+use perfscope_format::wording::counted;
 use serde::Serialize;
 
 use crate::export::printable;
@@ -66,7 +67,7 @@ pub(crate) fn percent(share: f64) -> String {
 
 impl fmt::Display for Trust {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Trust: {} samples", self.samples)?;
+        write!(f, "Trust: {}", counted(self.samples, "sample"))?;
         if self.findings.is_empty() {
             return write!(f, "; nothing lost, throttled or unresolved.");
         }

@@ -1,5 +1,6 @@
 //! What the records themselves say is missing.
 
+use perfscope_format::wording::{counted, were};
 use perfscope_format::{AttrFlags, DamageKind, Feature, Metadata};
 
 use super::{Finding, Trust, percent, throttling};
@@ -49,9 +50,10 @@ fn damage(census: &Census) -> Vec<Finding> {
     if census.unreadable > 0 {
         let share = census.unreadable as f64 / census.records.values().sum::<u64>().max(1) as f64;
         let message = format!(
-            "{} records ({}) are malformed or of no known event, and were left out.",
-            census.unreadable,
-            percent(share)
+            "{} ({}) {} left out as malformed or of no known event.",
+            counted(census.unreadable, "record"),
+            percent(share),
+            were(census.unreadable)
         );
         findings
             .push(Finding::new(DAMAGED, message, "Copy the file again, or record again.").with_share(share));
@@ -63,8 +65,10 @@ fn loss(census: &Census) -> Option<Finding> {
     let lost = Some(census.lost()).filter(|&lost| lost > 0)?;
     let share = lost as f64 / (lost as f64 + census.samples() as f64);
     let message = format!(
-        "{lost} samples ({}) were lost while recording, so busy spells count for too little.",
-        percent(share)
+        "{} ({}) {} lost while recording, so busy spells count for too little.",
+        counted(lost, "sample"),
+        percent(share),
+        were(lost)
     );
     let remedy = "Record with a lower rate (-F), larger rings (-m), or smaller stack copies (--call-graph).";
     Some(Finding::new("lost_samples", message, remedy).with_share(share))

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use perfscope_format::record::Throttle;
 use perfscope_format::section::OsRelease;
+use perfscope_format::wording::counted;
 use perfscope_format::{AttrFlags, Metadata};
 
 use super::{Finding, percent};
@@ -76,8 +77,9 @@ pub(super) fn findings(metadata: &Metadata, census: &Census) -> Vec<Finding> {
             let count = stops.spells.len();
             let share = covered(stops.spells) as f64 / end.saturating_sub(start).max(1) as f64;
             let mut message = format!(
-                "The kernel throttled {} {count} times, for {} of the recording's time; what ran then was not sampled.",
+                "The kernel throttled {} {}, for {} of the recording's time; what ran then was not sampled.",
                 events[event].name,
+                counted(count as u64, "time"),
                 percent(share)
             );
             if stops.never_ended > 0 {

@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use perfscope_format::wording::{agreeing, counted};
+
 use super::{Finding, percent};
 use crate::names::Problem;
 use crate::recording::Context;
@@ -88,9 +90,10 @@ impl Unresolved {
         Finding::new(
             kind,
             format!(
-                "{samples} {} ({}) are at unresolved addresses: {text}.",
-                self.noun.unwrap_or("samples"),
-                percent(share)
+                "{} ({}) {}: {text}.",
+                counted(samples, self.noun.unwrap_or("sample")),
+                percent(share),
+                agreeing(samples, "is at an unresolved address", "are at unresolved addresses")
             ),
             remedy,
         )

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use perfscope_format::wording::{counted, were};
 use perfscope_symbols::unwind::{Cut, Ending};
 
 use super::LEAST_FULL_COPY;
@@ -46,13 +47,13 @@ impl Endings {
         cuts.sort_by_key(|&(stacks, ..)| Reverse(stacks));
         let cuts = cuts.into_iter().map(|(stacks, cut, binaries)| {
             let (kind, why, remedy) = self.explain(cut, &commonest(binaries, timeline));
-            self.finding(kind, stacks, &format!("are cut short: {why}"), remedy)
+            self.finding(kind, stacks, &format!("{} cut short: {why}", were(stacks)), remedy)
         });
         let guessed = (self.guessed > 0).then(|| {
             self.finding(
                 "guessed_stacks",
                 self.guessed,
-                "cross code that has no unwind table by its frame pointer; where it keeps none, a caller is missing",
+                "crossed code that has no unwind table by its frame pointer; where it keeps none, a caller is missing",
                 "Give assembly CFI directives. JIT code never has tables: keep its frame pointers on.",
             )
         });
@@ -60,7 +61,7 @@ impl Endings {
             self.finding(
                 "joined_stacks",
                 self.joined,
-                "were deeper than the copy; their outermost frames are a guess, from an earlier stack that passed through the same frames",
+                "went deeper than the copy; the outermost frames are a guess, from an earlier stack that passed through the same frames",
                 "For certainty, build with frame pointers and record with -g.",
             )
         });
@@ -69,14 +70,15 @@ impl Endings {
 
     fn finding(&self, kind: &'static str, stacks: u64, what: &str, remedy: &str) -> Finding {
         let share = stacks as f64 / self.stacks as f64;
-        Finding::new(kind, format!("{stacks} stacks ({}) {what}.", percent(share)), remedy).with_share(share)
+        Finding::new(kind, format!("{} ({}) {what}.", counted(stacks, "stack"), percent(share)), remedy)
+            .with_share(share)
     }
 
     fn explain(&self, cut: Cut, binaries: &str) -> (&'static str, String, &'static str) {
         match cut {
             Cut::TooDeep => (
                 "cut_stack_too_deep",
-                format!("they are deeper than the {} KiB that were copied", self.copy_size.div_ceil(1024)),
+                format!("the callers lie beyond the {} KiB that were copied", self.copy_size.div_ceil(1024)),
                 if self.copy_size < LEAST_FULL_COPY {
                     "Record with --call-graph auto, which copies 64 KiB and stores only the frames."
                 } else {
@@ -90,7 +92,7 @@ impl Endings {
             ),
             Cut::OtherStack => (
                 "cut_stack_elsewhere",
-                format!("they go on in another stack, after {binaries}"),
+                format!("the callers are on another stack, after {binaries}"),
                 "Only the running stack is copied. For signal stacks and coroutines, build with frame pointers and record with -g.",
             ),
             Cut::MissingBinary => (

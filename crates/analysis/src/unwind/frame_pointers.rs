@@ -2,6 +2,7 @@
 //!
 //! Only names are consulted, so that the verdict is the same on a machine without the binaries.
 
+use perfscope_format::wording::counted;
 use perfscope_format::{Attr, AttrFlags, BranchSampleType, Metadata, SampleType};
 use rayon::prelude::*;
 
@@ -76,20 +77,24 @@ pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: u
     let finding = |kind, stacks: f64, what: &str, remedy| {
         let share = Some(stacks / (whole + broken + at_limit)).filter(|&share| share >= NOTABLE_SHARE)?;
         Some(
-            Finding::new(kind, format!("{stacks} stacks ({}) {what}.", percent(share)), remedy)
-                .with_share(share),
+            Finding::new(
+                kind,
+                format!("{} ({}) {what}.", counted(stacks as u64, "stack"), percent(share)),
+                remedy,
+            )
+            .with_share(share),
         )
     };
     let broken = finding(
         "broken_frame_pointers",
         broken,
-        "do not reach main or the start of their thread: the code has no frame pointers, so callers are missing or wrong",
+        "did not reach main or the start of a thread: the code has no frame pointers, so callers are missing or wrong",
         "Record with --call-graph auto, or build everything with -fno-omit-frame-pointer (Rust: -C force-frame-pointers=yes).",
     );
     let at_limit = finding(
         "cut_stack_at_limit",
         at_limit,
-        &format!("are cut short at the limit of {limit} frames"),
+        &format!("stopped at the limit of {limit} frames"),
         "Record with --call-graph auto, or raise kernel.perf_event_max_stack.",
     );
     broken.into_iter().chain(at_limit).collect()

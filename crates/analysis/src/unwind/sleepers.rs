@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
 use perfscope_format::record::{Registers, context};
+use perfscope_format::wording::{counted, were};
 use perfscope_format::{AttrFlags, Codec, CpuMode, Metadata, Remark, Sample, Words};
 
 use super::{ABI_64, LEAST_FULL_COPY, UNKNOWN_REGISTER, Waits, architecture_of};
@@ -54,7 +55,9 @@ pub fn sample_sleepers(
         private += u64::from(codec.encode_sample(&sample, records).is_err());
     }
     let message = format!(
-        "{private} threads were already blocked and may not be looked into, so those waits are left out."
+        "{} {} already blocked and may not be looked into, so that waiting is left out.",
+        counted(private, "thread"),
+        were(private)
     );
     let remedy = "Run it with sudo, or with kernel.yama.ptrace_scope at 0.";
     (private > 0).then(|| Finding::new("private_waits", message, remedy).into())

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use perfscope_format::record::misc;
+use perfscope_format::wording::{counted, were};
 use perfscope_format::{AttrFlags, Codec, Metadata, Notes, RawRecord, Record, RecordType, Records, Remark};
 use rustc_hash::FxHashMap;
 
@@ -223,10 +224,10 @@ impl Totals {
         if self.without_stack > 0 || self.unpaired > 0 {
             let share = self.without_stack as f64 / blocked.max(1.0);
             let message = format!(
-                "{} of waiting ({}), and {} waits of unknown length, are left out because their records were lost.",
+                "{} of waiting ({}), and {} of unknown length, are left out because their records were lost.",
                 time(self.without_stack),
                 percent(share),
-                self.unpaired,
+                counted(self.unpaired, "wait"),
             );
             let remedy = "Record with larger rings (-m), or with -g, whose samples are small.";
             findings.push(Finding::new("lost_waits", message, remedy).with_share(share));
@@ -234,8 +235,9 @@ impl Totals {
         if self.from_before > NOTABLE_TIME {
             let share = self.from_before as f64 / blocked.max(1.0);
             let message = format!(
-                "At least {} threads were already waiting when the recording began; those {} ({}) have no stack and are left out.",
-                self.threads_from_before,
+                "At least {} {} already waiting when the recording began; those {} ({}) have no stack and are left out.",
+                counted(self.threads_from_before, "thread"),
+                were(self.threads_from_before),
                 time(self.from_before),
                 percent(share),
             );

@@ -119,6 +119,12 @@ impl Event {
         kernel::Event::open(kernel, &attr, scope, leader)
     }
 
+    /// Whether it is a `uprobe:` or a `uretprobe:`, under any name.
+    #[doc(hidden)]
+    pub fn is_uprobe(&self) -> bool {
+        self.pmu.as_deref() == Some("uprobe")
+    }
+
     /// Whether it is `cpu-clock` or `task-clock`, which count nanoseconds.
     pub fn is_clock(&self) -> bool {
         self.attr.kind == EventType::SOFTWARE && self.attr.config <= 1

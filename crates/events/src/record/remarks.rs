@@ -5,6 +5,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 pub(crate) use perfscope_format::Remark;
+use perfscope_format::wording::{agreeing, counted, were};
 use perfscope_format::{Attr, AttrFlags};
 
 use crate::Cause;
@@ -37,6 +38,13 @@ pub(crate) fn reads_not_inherited(name: &str) -> Remark {
     let message =
         format!("The event {name} misses new threads and children: this kernel cannot follow them with :S.");
     Remark::new("not_inherited", message, "Use Linux 6.12 or later, -a, or -p once the threads exist.")
+}
+
+pub(crate) fn uprobe_follows_tasks(name: &str) -> Remark {
+    let message = format!(
+        "The event {name} may miss calls if threads end early: the kernel can then take a uprobe out of their process."
+    );
+    Remark::new("uprobe_follows_tasks", message, "For a program with threads, record whole CPUs with -a.")
 }
 
 pub(crate) fn shrunken_ring(what: &str, asked: usize, got: usize) -> Remark {
@@ -72,25 +80,33 @@ pub(crate) fn hidden_kernel() -> Remark {
 }
 
 pub(crate) fn unreadable_maps(processes: usize) -> Remark {
-    let message =
-        format!("The code of {processes} processes has no names, because their mappings are private.");
+    let noun = agreeing(processes as u64, "process", "processes");
+    let message = format!("The code of {processes} {noun} has no names, because the mappings are private.");
     Remark::new("unreadable_maps", message, "Record with sudo.")
 }
 
 pub(crate) fn lost_side_band(records: u64) -> Remark {
-    let message =
-        format!("{records} records of mappings and threads were lost, so names may be missing or wrong.");
+    let message = format!(
+        "{} of mappings and threads {} lost, so names may be missing or wrong.",
+        counted(records, "record"),
+        were(records)
+    );
     Remark::new("lost_mappings", message, "Give the recorder priority with -r 1, or larger rings with -m.")
 }
 
 pub(crate) fn shed(samples: u64) -> Remark {
-    let message = format!("{samples} of the lost samples were dropped because the output could not keep up.");
+    let message = format!(
+        "{samples} of the lost samples {} dropped because the output could not keep up.",
+        were(samples)
+    );
     Remark::new("shed_samples", message, "Write to a faster disk or reader, or lower -F.")
 }
 
 pub(crate) fn missed(samples: u64) -> Remark {
-    let message =
-        format!("{samples} of the lost samples were dropped by the kernel though the rings had room.");
+    let message = format!(
+        "{samples} of the lost samples {} dropped by the kernel though the rings had room.",
+        were(samples)
+    );
     Remark::new(
         "missed_samples",
         message,

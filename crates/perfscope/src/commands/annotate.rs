@@ -10,6 +10,7 @@ use perfscope_analysis::annotate::{Line, Listing, Place};
 use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::{EventId, FunctionId, Profile};
 use perfscope_analysis::table::{Column, Figure, Key, Table};
+use perfscope_format::wording::counted;
 
 use super::report::{percent, percentage};
 use crate::options::input::SourceArgs;
@@ -100,8 +101,10 @@ pub(crate) fn title(profile: &Profile, event: EventId, function: FunctionId, lis
     let (name, share) =
         (function.name.as_deref().unwrap_or("[unknown]"), percent(period, event.unfiltered.1));
     printable(&format!(
-        "{name} in {}: {samples} samples, {share:.2}% of {}",
-        profile[function.binary].name, event.name
+        "{name} in {}: {}, {share:.2}% of {}",
+        profile[function.binary].name,
+        counted(samples, "sample"),
+        event.name
     ))
     .into_owned()
 }

@@ -9,6 +9,7 @@ use perfscope_analysis::Detail;
 use perfscope_analysis::diff::{ASSUMED_NOISE, Change, Comparison, Runs};
 use perfscope_analysis::export::{printable, quantity};
 use perfscope_analysis::profile::Profile;
+use perfscope_format::wording::counted;
 use serde_json::json;
 
 use crate::options::filter::FilterArgs;
@@ -190,8 +191,10 @@ fn print(comparison: &Comparison, [old_runs, new_runs]: [usize; 2], out: &mut im
     let amount = |value: f64| quantity(value, comparison.is_time);
     writeln!(
         out,
-        "# {}, the mean of {old_runs} old and {new_runs} new runs, with 95% confidence\n#",
-        printable(&comparison.event)
+        "# {}, the mean of {} and {}, with 95% confidence\n#",
+        printable(&comparison.event),
+        counted(old_runs as u64, "old run"),
+        counted(new_runs as u64, "new run")
     )?;
     writeln!(out, "# {:>9}  {:>9}  {:>18}  {:6}  Function", "Old", "New", "Change", "")?;
     for change in [&comparison.total].into_iter().chain(&comparison.functions) {

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::bail;
 use perfscope_analysis::export::printable;
 use perfscope_events::{Builder, Catalogue, Entry, Reading, Source};
+use perfscope_format::wording::{counted, were};
 use serde_json::json;
 
 use crate::options::events::CatalogueArgs;
@@ -64,7 +65,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut rows: Vec<_> = entries.into_iter().map(|entry| (obstacle(&catalogue, &entry), entry)).collect();
     let mut hidden = rows.iter().filter_map(|(obstacle, _)| obstacle.as_ref()).filter(|_| !args.all);
     if let Some(first) = hidden.next() {
-        remarks.push(format!("{} events are left out ({first}); --all shows them", 1 + hidden.count()));
+        let count = 1 + hidden.count() as u64;
+        remarks.push(format!(
+            "{} {} left out ({first}); --all shows every one",
+            counted(count, "event"),
+            were(count)
+        ));
         rows.retain(|(obstacle, _)| obstacle.is_none());
     }
     print(&args, &rows)?;

@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use perfscope_analysis::export::printable;
 use perfscope_analysis::redact::{self, Details, Fate, Redaction, Secret};
 use perfscope_analysis::{Error, Recording};
+use perfscope_format::wording::counted;
 use perfscope_format::{Compression, Reader};
 
 use crate::options::input::InputArgs;
@@ -100,7 +101,7 @@ fn write(args: &Args, path: &Path, details: Details) -> anyhow::Result<()> {
 
     secrets.extend(redact::beside_recording(input.path()));
     let out = &mut io::stderr().lock();
-    writeln!(out, "Wrote {} samples to {}.", trust.samples, path.display())?;
+    writeln!(out, "Wrote {} to {}.", counted(trust.samples, "sample"), path.display())?;
     list(out, "Replaced by stand-ins:", with_fate(&secrets, Fate::Replaced))?;
     list(out, "Dropped:", with_fate(&secrets, Fate::Dropped).chain(with_fate(&secrets, Fate::Unneeded)))?;
     list(out, "Kept, unless you give --remove:", with_fate(&secrets, Fate::Kept))?;

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use perfscope_format::wording::counted;
 use perfscope_format::{Compression, EventType, Feature, Metadata, Reader, RecordType, Remark, Writer};
 
 use crate::options::input::InputArgs;
@@ -34,7 +35,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         args.input.warn_of(reader.damage()).map(|()| samples)
     })?;
     let state = if reader.damage().is_empty() { "; nothing was damaged" } else { "" };
-    writeln!(io::stderr(), "Wrote {samples} samples to {}{state}.", path.display())?;
+    writeln!(io::stderr(), "Wrote {} to {}{state}.", counted(samples, "sample"), path.display())?;
     Ok(ExitCode::SUCCESS)
 }
 

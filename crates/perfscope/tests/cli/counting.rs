@@ -213,6 +213,10 @@ fn a_uprobe_counts_every_call_or_is_refused() {
     if works("uprobes") && works("tracepoints") {
         assert_eq!(counts(&ran.stderr), [110]);
         assert!(ran.stderr.contains("may be too low"), "{}", ran.stderr);
+        for line in ["record -e uprobe:faults:touch ./faults 5", "report --stats -i perf.data"] {
+            let (flags, last) = line.rsplit_once(' ').unwrap();
+            assert!(run_in(&folder, flags, last).stderr.contains("may miss calls"), "{line}");
+        }
         assert!(run_in(&folder, "stat -e uprobe:faults:tuoch", "true").stderr.contains("did you mean touch"));
     } else {
         assert!(ran.code == Some(1) && ran.stderr.contains("uprobe"), "{}", ran.stderr);

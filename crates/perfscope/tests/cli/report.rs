@@ -10,6 +10,10 @@ use tempfile::TempDir;
 
 /// 3,000 samples of a thread with an awkward name: two thirds in 0x10, one third in 0x20, all under 0x90.
 fn recorded() -> TempDir {
+    recorded_with(3000, 1000)
+}
+
+fn recorded_with(samples: u64, lost: u64) -> TempDir {
     let mut attr = Attr::new(EventType::SOFTWARE, 0);
     attr.sample_type = SampleType::IP | SampleType::TID | SampleType::TIME | SampleType::CALLCHAIN;
     (attr.flags, attr.sample_period) = (AttrFlags::SAMPLE_ID_ALL, 10);
@@ -17,11 +21,11 @@ fn recorded() -> TempDir {
     let (codec, mut records, mut chain) = (Codec::new(&metadata), Vec::new(), Vec::new());
     for record in [
         Record::Comm(Comm { pid: 7, tid: 7, name: Text(b"a;\x1b[2J b") }),
-        Record::Lost(Lost { id: 1, lost: 1000 }),
+        Record::Lost(Lost { id: 1, lost }),
     ] {
         codec.encode(&record, 0, &SampleId::default(), &mut records).unwrap();
     }
-    for number in 1..=3000 {
+    for number in 1..=samples {
         let mut sample = Sample::default();
         (sample.pid, sample.tid, sample.mode, sample.time) = (7, 7, CpuMode::User, number * 1_000_000);
         sample.ip = if number % 3 == 0 { 0x20 } else { 0x10 };
@@ -99,6 +103,21 @@ fn loss_shows_in_every_view() {
             status == 0 && remarks.contains("1000 samples (25.0%) were lost") && !text.contains('\x1b'),
             "{view}: {remarks}"
         );
+    }
+}
+
+#[test]
+fn one_of_anything_is_singular() {
+    let folder = recorded_with(1, 1);
+    for view in ["report", "script", "repair", "redact -o copy", "diff -f perf.data perf.data", "export"] {
+        let (status, text, remarks) = run(&folder, view);
+        let words: Vec<&str> = text.split_whitespace().chain(remarks.split_whitespace()).collect();
+        assert!(status == 0 && words.windows(2).any(|pair| pair == ["1", "sample"]), "{view}: {remarks}");
+        let is_plural = |word: &str| word.trim_end_matches([',', '.', ';']).ends_with('s');
+        let disagrees = |words: &&[&str]| {
+            words[0] == "1" && (is_plural(words[1]) || ["are", "were", "have"].contains(&words[3]))
+        };
+        assert_eq!(words.windows(4).find(disagrees), None, "{view}");
     }
 }
 

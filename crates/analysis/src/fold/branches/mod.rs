@@ -5,6 +5,7 @@ mod paths;
 mod tables;
 
 pub use paths::{Path, PathHits, Paths, Step};
+use perfscope_format::wording::{counted, were};
 use perfscope_format::{Attr, BranchSampleType as B, Metadata, SampleType};
 use rayon::prelude::*;
 
@@ -105,7 +106,7 @@ impl Recording {
 
         let mut tables =
             Tables::new(&context, &census, detail, counters.iter().map(|counter| &counter.places));
-        let (mut counted, mut unresolved, mut disjoint) = (Vec::new(), Unresolved::of("branch ends"), 0);
+        let (mut counted, mut unresolved, mut disjoint) = (Vec::new(), Unresolved::of("branch end"), 0);
         for counter in &counters {
             let (places, threads) = tables.translate(&context, &counter.places);
             for (key, &Tally { count, timed, cycles }) in counter.counts() {
@@ -167,8 +168,10 @@ fn disjoint_finding(disjoint: u64, profile: &Profile) -> Option<Finding> {
     let share = disjoint as f64
         / (disjoint + profile.events.iter().map(|event| event.unfiltered.1).sum::<u64>()) as f64;
     let message = format!(
-        "{disjoint} pairs of branches ({}) do not join up, and are not counted as blocks.",
-        percent(share)
+        "{} of branches ({}) did not join up, and {} left out of the blocks.",
+        counted(disjoint, "pair"),
+        percent(share),
+        were(disjoint)
     );
     let remedy = "None: records are missing where recording paused, or another privilege level ran.";
     (disjoint > 0).then(|| Finding::new("disjoint_branches", message, remedy).with_share(share))

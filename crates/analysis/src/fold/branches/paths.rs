@@ -113,7 +113,7 @@ impl Recording {
                     .or_default() += count;
             }
         }
-        let (mut paths, mut unresolved) = (Vec::new(), Unresolved::of("places on the paths"));
+        let (mut paths, mut unresolved) = (Vec::new(), Unresolved::of("place"));
         for ([stack, ends], hits) in grouped {
             stack.iter().chain(&ends).for_each(|&place| _ = tables.leaf(place, 1, &mut unresolved));
             let mut hits: Vec<_> =

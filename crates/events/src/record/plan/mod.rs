@@ -100,6 +100,10 @@ impl Plan {
         if plan.events.is_empty() {
             return Err(Error::Invalid("there is no event to record".into()));
         }
+        if target.tasks != Tasks::All {
+            let uprobes = plan.events.iter().filter(|planned| planned.event.is_uprobe());
+            plan.remarks.extend(uprobes.map(|planned| remarks::uprobe_follows_tasks(&planned.event.name)));
+        }
         plan.limit_frequencies(kernel, settings)?;
         pt::configure(kernel, &mut plan.events, settings)?;
 

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
+use perfscope_format::wording::counted;
 use perfscope_pt::{Config, Decoder, Error, Fault, Item, Pieces, Profiler, RawImage, Resume};
 
 use super::TraceArgs;
@@ -128,11 +129,7 @@ impl Errors {
                 Fault::NoPsb => "; check that the file holds raw packets",
                 _ => "",
             };
-            writeln!(
-                out,
-                "perfscope: {count} {}: {fault}{remedy}",
-                if *count == 1 { "error" } else { "errors" }
-            )?;
+            writeln!(out, "perfscope: {}: {fault}{remedy}", counted(*count, "error"))?;
         }
         self.unfinished
             .map_or(Ok(()), |ip| writeln!(out, "perfscope: the trace ends at {ip:#x} with tracing still on"))

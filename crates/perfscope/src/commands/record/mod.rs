@@ -22,6 +22,7 @@ use anyhow::{anyhow, bail};
 use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
 use perfscope_events::{Error, Stdout, Target, Tasks, Workload};
 use perfscope_format::Remark;
+use perfscope_format::wording::{counted, were};
 
 use crate::options::cgroup;
 use crate::options::events::CatalogueArgs;
@@ -232,16 +233,19 @@ fn summarise(&Summary { ref path, bytes, samples, lost, trace_gaps, .. }: &Summa
     if lost > 0 {
         let share = 100.0 * lost as f64 / (lost + samples) as f64;
         note(format_args!(
-            "{lost} samples ({share:.1}%) were lost.\n  Remedy: Lower -F, or use larger rings (-m)."
+            "{} ({share:.1}%) {} lost.\n  Remedy: Lower -F, or use larger rings (-m).",
+            counted(lost, "sample"),
+            were(lost)
         ));
     }
     if trace_gaps > 0 {
         note(format_args!(
-            "The trace has {trace_gaps} gaps.\n  Remedy: Use larger trace rings (-m ,64M), or --filter."
+            "The trace has {}.\n  Remedy: Use larger trace rings (-m ,64M), or --filter.",
+            counted(trace_gaps, "gap")
         ));
     }
     let place = path.as_ref().map_or("standard output".into(), |path| path.display().to_string());
-    note(format_args!("wrote {place} ({samples} samples, {:.3} MB)", bytes as f64 / 1e6));
+    note(format_args!("wrote {place} ({}, {:.3} MB)", counted(samples, "sample"), bytes as f64 / 1e6));
 }
 
 /// A closed terminal must not cost the recording, so a failure to print is let pass.

@@ -10,6 +10,7 @@ use anyhow::Context;
 use perfscope_events::record::{Command, Hooks, Output, Recorder, Settings, Stage};
 use perfscope_events::snapshot::{History, Request, Session, Totals, Unavailable};
 use perfscope_events::{Catalogue, Stdout, Target, Workload};
+use perfscope_format::wording::counted;
 use perfscope_format::{Codec, Endian, Event, Metadata, Remark, SampleType};
 use rustix::event::{PollFd, PollFlags, poll};
 
@@ -139,23 +140,24 @@ impl Captured {
                 ),
                 History::Overwritten => (
                     "overwritten_branches",
-                    "have no branches, because the probe's own filled the hardware's records",
+                    "had no branches, because the probe's own filled the hardware's records",
                     "Keep fewer kinds (-j any_ret or -j any_call), or use --fentry or --fexit.",
                 ),
                 History::RecordingOff => (
                     "branch_recording_off",
-                    "have no branches, because their CPU was not recording any",
+                    "had no branches, because the CPU was not recording any",
                     "End other profilers that use branch records. In a virtual machine, check that it is given LBR.",
                 ),
                 _ => continue,
             };
-            let message = format!("{count} of {} hits {what}.", self.hits());
+            let message = format!("{count} of {} {what}.", counted(self.hits(), "hit"));
             remarks.push(remark(kind, Some(count as f64 / self.hits() as f64), message, remedy));
         }
         let Totals { skipped, unfollowed, .. } = self.totals;
         if skipped > 0 {
             let message = format!(
-                "The kernel skipped the probe {skipped} times, in any task, because it fired inside a BPF program."
+                "The kernel skipped the probe {}, in any task, because it fired inside a BPF program.",
+                counted(skipped, "time")
             );
             remarks.push(remark(
                 "skipped_probe",
@@ -166,7 +168,8 @@ impl Captured {
         }
         if unfollowed > 0 {
             let message = format!(
-                "{unfollowed} threads of the command were too many to follow, and their hits are missing."
+                "The command had too many threads to follow, so the hits of {} are missing.",
+                counted(unfollowed, "thread")
             );
             remarks.push(remark("unfollowed_tasks", None, message, "Use -p or -a."));
         }

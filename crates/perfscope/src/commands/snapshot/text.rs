@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use perfscope_analysis::branches::Path;
 use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::FrameId;
+use perfscope_format::wording::counted;
 
 use super::shown::Shown;
 
@@ -90,8 +91,4 @@ fn place(shown: &Shown<'_>, frames: &[FrameId]) -> String {
         text += &format!(" {}:{}", file.rsplit('/').next().unwrap_or(file), frame.line);
     }
     printable(&text).into_owned()
-}
-
-fn counted(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

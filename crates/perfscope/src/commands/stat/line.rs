@@ -181,7 +181,7 @@ impl Period<'_> {
             Some(Note::clock())
         } else if is_user_only && found.event.happens_only_in_kernel() {
             Some(Note::excluded())
-        } else if ["uprobe:", "uretprobe:"].iter().any(|kind| found.event.name.starts_with(kind)) {
+        } else if found.event.is_uprobe() {
             (!self.args.is_system_wide()).then(Note::uprobe)
         } else {
             (matches!(found.event.cpus, Cpus::Uncore(_)) && !self.args.is_system_wide()).then(Note::uncore)

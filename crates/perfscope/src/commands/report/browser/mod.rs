@@ -12,6 +12,7 @@ use perfscope_analysis::Detail;
 use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::Profile;
 use perfscope_analysis::table::{Key, Table};
+use perfscope_format::wording::counted;
 use ratatui::crossterm::event::KeyCode;
 
 use super::plan::Plan;
@@ -126,7 +127,7 @@ impl Browser {
     fn draw(&mut self, profile: &Profile, list: Option<&List<'_>>, tables: usize) -> io::Result<()> {
         let events = list.into_iter().flat_map(|list| list.table.events()).map(|&event| &profile[event]);
         let mut parts: Vec<String> =
-            events.map(|event| format!("{} samples of {}", event.samples, event.name)).collect();
+            events.map(|event| format!("{} of {}", counted(event.samples, "sample"), event.name)).collect();
         parts.extend(list.is_none().then(|| "No samples".into()));
         parts.extend((tables > 1).then(|| format!("event {} of {tables} (Tab)", self.table % tables + 1)));
         parts.extend(self.choices.zooms.iter().map(|(_, text)| format!("only {}", text.trim())));
