@@ -58,7 +58,7 @@ def test_browser_expands_filters_zooms_and_annotates(perfscope, folder, terminal
     screen.press("Enter").shows(r"\n\+ .*spin", but_not="---")
     assert screen.press("t").shows("only ").count("] spin") == 1
     assert screen.press("t", "d").shows("only hot", but_not=r"libc|\[kernel").count("] spin") == 2
-    screen.press("a").shows(r"spin in hot: \d+ samples[\s\S]*% +hot\.c:\d+ +.*total[\s\S]*% +[0-9a-f]+: +\w+")
+    screen.press("a").shows(r"spin in hot: \d+ sample[\s\S]*% +hot\.c:\d+ +.*total[\s\S]*% +[0-9a-f]+: +\w+")
     screen.press("q", "?").shows("zoom to the thread")
     screen.press("q").shows("only hot")
     screen.press("q").shows(r"Trust: \d+ samples[\s\S]*status 0")

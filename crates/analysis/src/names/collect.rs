@@ -11,6 +11,8 @@ use super::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions};
 use crate::recording::{Context, Progress};
 use crate::resolve::{Resolved, Resolver};
 use crate::timeline::SideBand;
+use crate::trust::Finding;
+use crate::unwind::ChainSurvey;
 use crate::{Error, Filter};
 
 /// With fewer samples than this, only the symbols of programs are stored. Reading the kernel's list and
@@ -26,6 +28,7 @@ pub struct NameCollector {
     dumps: FxHashMap<i32, (BinaryKey, u64)>,
     resolver: Resolver,
     frames: Vec<Resolved>,
+    survey: ChainSurvey,
     samples: u64,
 }
 
@@ -40,6 +43,7 @@ impl NameCollector {
             dumps: FxHashMap::default(),
             resolver: Resolver::default(),
             frames: Vec::new(),
+            survey: ChainSurvey::default(),
             samples: 0,
         })
     }
@@ -74,6 +78,14 @@ impl NameCollector {
         sampled.extend(reloaded);
         if !sampled.is_empty() {
             EmbeddedNames::gather(&self.context.names, &sampled, !is_brief).store(metadata);
+        }
+    }
+
+    /// What is wrong with the stacks, if the kernel took them by frame pointers and they are enough to tell.
+    pub fn broken_chains(&self) -> Vec<Finding> {
+        match self.samples {
+            ..FEWEST_FOR_EVERYTHING => Vec::new(),
+            _ => self.survey.findings(&self.context, usize::MAX),
         }
     }
 
@@ -126,6 +138,7 @@ impl NameCollector {
         let Self { context, resolver, .. } = self;
         let Ok(sample) = context.codec.sample(raw) else { return };
         self.samples += 1;
+        self.survey.offer(context, sample.time, &sample);
         resolver.enter(&context.timeline, sample.pid, sample.tid, sample.time);
         resolver.leaf(&context.timeline, &sample);
         resolver.stack(context, &sample, &mut self.frames);

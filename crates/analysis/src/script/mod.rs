@@ -23,6 +23,7 @@ use crate::recording::Recording;
 use crate::stream::Stream;
 use crate::trace::Itrace;
 use crate::trust::{Trust, Unresolved};
+use crate::unwind::ChainSurvey;
 use address::{put_address, put_address_as};
 use printer::SamplePrinter;
 
@@ -74,10 +75,14 @@ impl Recording {
 
         let mut trust = Trust::of_records(&context.metadata, &census);
         context.traces.amend(&context, &mut trust);
-        let mut unresolved = Unresolved::default();
-        stream.into_printers().for_each(|printer| unresolved.merge(printer.places.unresolved));
+        let (mut unresolved, mut survey) = (Unresolved::default(), ChainSurvey::default());
+        for printer in stream.into_printers() {
+            unresolved.merge(printer.places.unresolved);
+            survey.merge(printer.survey);
+        }
         trust.findings.extend(unresolved.findings(&context));
         trust.findings.extend(context.unwinding.findings(&context.timeline));
+        trust.findings.extend(survey.findings(&context, options.max_stack));
         Ok(trust)
     }
 }

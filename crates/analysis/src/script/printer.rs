@@ -18,6 +18,7 @@ use crate::resolve::{Grain, Resolver};
 use crate::stream::Printer;
 use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
+use crate::unwind::ChainSurvey;
 
 /// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
 const MOST_LOCATIONS: usize = 500_000;
@@ -53,6 +54,7 @@ pub(crate) struct SamplePrinter<'a> {
     pub(crate) options: &'a ScriptOptions,
     pub(crate) resolver: Resolver,
     pub(crate) places: Places,
+    pub(crate) survey: ChainSurvey,
     pub(crate) layouts: Vec<Layout>,
     tracepoints: Tracepoints,
     arch: String,
@@ -71,6 +73,7 @@ impl<'a> SamplePrinter<'a> {
             options,
             resolver,
             places,
+            survey: ChainSurvey::default(),
             layouts,
             tracepoints,
             arch: String::new(),
@@ -305,6 +308,9 @@ impl Printer for SamplePrinter<'_> {
         {
             self.head(&sample.sample_id(), || misc_letters(RecordType::SAMPLE, misc), out);
             self.tail(context, sample, None, out);
+            if self.layouts[sample.event].shows_stack && fields.contains(Fields::SYM) {
+                self.survey.offer(context, moment, sample);
+            }
         }
         if self.gaps.are_many() {
             self.finish(context, out);

@@ -56,10 +56,7 @@ enum Verdict {
 /// What is wrong with the frame-pointer chains of `profile`, whose stacks keep at most `max_stack` frames.
 pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: usize) -> Vec<Finding> {
     let attrs = || metadata.events.iter().map(|event| &event.attr);
-    if max_stack < USUAL_LIMIT
-        || !attrs().any(follows_frame_pointers)
-        || metadata.notes().is_some_and(|notes| notes.facts.contains_key(UNWOUND))
-    {
+    if !may_be_broken(metadata, max_stack) {
         return Vec::new();
     }
     let stated = attrs().map(|attr| usize::from(attr.sample_max_stack)).max().filter(|&limit| limit > 0);
@@ -100,7 +97,14 @@ pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: u
     broken.into_iter().chain(at_limit).collect()
 }
 
-fn follows_frame_pointers(attr: &Attr) -> bool {
+/// Whether there are such chains, and enough of each is kept to judge it.
+pub(super) fn may_be_broken(metadata: &Metadata, max_stack: usize) -> bool {
+    max_stack >= USUAL_LIMIT
+        && metadata.events.iter().any(|event| follows_frame_pointers(&event.attr))
+        && !metadata.notes().is_some_and(|notes| notes.facts.contains_key(UNWOUND))
+}
+
+pub(super) fn follows_frame_pointers(attr: &Attr) -> bool {
     attr.sample_type.contains(SampleType::CALLCHAIN)
         && !attr.sample_type.contains(SampleType::STACK_USER)
         && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)

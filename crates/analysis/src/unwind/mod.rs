@@ -6,6 +6,7 @@ mod frame_pointers;
 mod joiner;
 mod live;
 mod sleepers;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod waits;
@@ -13,6 +14,7 @@ mod waits;
 pub(crate) use frame_pointers::broken_chains;
 pub use live::LiveUnwinder;
 pub use sleepers::sample_sleepers;
+pub(crate) use survey::ChainSurvey;
 pub use waits::Waits;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

@@ -174,6 +174,34 @@ fn broken_frame_pointers_are_told_with_the_flag_that_mends_them() {
 }
 
 #[test]
+fn record_and_script_tell_of_broken_frame_pointers_exactly_when_report_does() {
+    for (compiler, stacks, is_broken) in [
+        ("-fomit-frame-pointer", "-g", cfg!(target_arch = "x86_64")),
+        ("-fno-omit-frame-pointer", "-g", false),
+        ("-fomit-frame-pointer", "--call-graph auto", false),
+    ] {
+        let program = Program::build(&[compiler]);
+        let record = format!("record -e cpu-clock:u {stacks} ./stacks 200 deep");
+        for line in [&record, "script --no-inline", "report --no-inline"] {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_perfscope"));
+            let output = command.args(line.split(' ')).current_dir(&program.0).output().unwrap();
+            let remarks = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success(), "{remarks}");
+            assert_eq!(
+                remarks.matches("has no frame pointers").count(),
+                usize::from(is_broken),
+                "{line}: {remarks}"
+            );
+        }
+        let trust = |workers, chunk_size| {
+            let recording = program.recording().with_division(workers, chunk_size);
+            recording.script(&Default::default(), &mut std::io::sink()).unwrap()
+        };
+        assert_eq!(trust(1, 1 << 20), trust(3, 100));
+    }
+}
+
+#[test]
 fn waiting_is_weighed_by_its_length_or_refused_with_the_privilege_that_it_needs() {
     const NAP: u64 = 100_000_000;
     let program = Program::build(&["-fno-omit-frame-pointer"]);

@@ -15,11 +15,12 @@ mod values;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::mpsc::{self, Sender};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{anyhow, bail};
-use perfscope_events::record::{Hooks, Output, Recorder, Settings, Stage, Summary};
+use perfscope_events::record::{CallGraph, Hooks, Output, Recorder, Settings, Stage, Summary};
 use perfscope_events::{Error, Stdout, Target, Tasks, Workload};
 use perfscope_format::Remark;
 use perfscope_format::wording::{counted, were};
@@ -163,10 +164,14 @@ impl RecordArgs {
         let (remote, (finished, running)) = (recorder.remote(), io::pipe()?);
         let steerer =
             thread::Builder::new().name("signals".into()).spawn(move || steering.run(&remote, finished))?;
-        let summary = recorder.run(workload.as_mut(), output, &mut Wiring { args: self, contents, target });
+        let (broken_chains, heard) = mpsc::channel();
+        let mut wiring = Wiring { args: self, contents, target, broken_chains: Some(broken_chains) };
+        let summary = recorder.run(workload.as_mut(), output, &mut wiring);
         drop(running);
         let signal = steerer.join().ok().flatten();
-        Ok(Recorded { summary: summary.map_err(with_remedy)?, signal })
+        let mut summary = summary.map_err(with_remedy)?;
+        summary.remarks.extend(heard.try_iter());
+        Ok(Recorded { summary, signal })
     }
 
     fn settings(&self, contents: &ContentArgs) -> anyhow::Result<Settings> {
@@ -198,13 +203,17 @@ struct Wiring<'a> {
     args: &'a RecordArgs,
     contents: &'a ContentArgs,
     target: Target,
+    /// For the first file only, so that a long run does not repeat itself.
+    broken_chains: Option<Sender<Remark>>,
 }
 
 impl Hooks for Wiring<'_> {
     fn stages(&mut self) -> Vec<Box<dyn Stage>> {
         let mut stages = stacks::stages(&self.args.sampling, &self.contents.fields, &self.target);
         if !self.contents.no_names {
-            stages.push(Box::<names::StoreNames>::default());
+            let is_by_pointers =
+                matches!(self.args.sampling.call_graph(), Some(CallGraph::FramePointers { .. }));
+            stages.push(Box::new(names::StoreNames::new(self.broken_chains.take_if(|_| is_by_pointers))));
         }
         stages
     }

@@ -1,0 +1,100 @@
+//! Judges frame-pointer chains by a few of them, for `script` and the recorder, which count no stacks.
+
+use std::collections::BTreeMap;
+
+use perfscope_format::Sample;
+
+use super::frame_pointers::{broken_chains, follows_frame_pointers, may_be_broken};
+use crate::interner::Interner;
+use crate::profile::{BinaryId, Entry, EventId, Frame, FrameId, Function, FunctionId, Profile};
+use crate::recording::Context;
+use crate::resolve::{Location, Resolved, Resolver};
+use crate::trust::Finding;
+
+/// With this many, a share is within 4.5 points 19 times in 20.
+const MOST_STACKS: usize = 500;
+
+/// A hash of the sample's moment, then its thread and event.
+type Lot = (u64, i32, usize);
+
+/// The stacks with the lowest lots, which are the same however the samples were divided among workers.
+#[derive(Default)]
+pub(crate) struct ChainSurvey {
+    stacks: BTreeMap<Lot, Vec<Location>>,
+    /// Once there is one too many: the hash above which no sample has a chance.
+    cutoff: Option<u64>,
+    resolver: Resolver,
+    frames: Vec<Resolved>,
+}
+
+impl ChainSurvey {
+    #[inline]
+    pub(crate) fn offer(&mut self, context: &Context, moment: u64, sample: &Sample<'_>) {
+        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let mixed = moment.wrapping_mul(SPREAD);
+        let hash = (mixed ^ mixed >> 32).wrapping_mul(SPREAD);
+        if self.cutoff.is_none_or(|cutoff| hash <= cutoff) {
+            self.take(context, hash, moment, sample);
+        }
+    }
+
+    #[cold]
+    fn take(&mut self, context: &Context, hash: u64, moment: u64, sample: &Sample<'_>) {
+        if !context.metadata.events.get(sample.event).is_some_and(|it| follows_frame_pointers(&it.attr)) {
+            return;
+        }
+        self.resolver.forget_task();
+        self.resolver.enter(&context.timeline, sample.pid, sample.tid, moment);
+        self.resolver.stack(context, sample, &mut self.frames);
+        let stack = self.frames.iter().map(|frame| self.resolver.location(frame.location)).collect();
+        self.keep((hash, sample.tid, sample.event), stack);
+    }
+
+    fn keep(&mut self, lot: Lot, stack: Vec<Location>) {
+        self.stacks.insert(lot, stack);
+        if self.stacks.len() > MOST_STACKS {
+            self.cutoff = self.stacks.pop_last().map(|((hash, ..), _)| hash);
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.cutoff = self.cutoff.or(other.cutoff);
+        other.stacks.into_iter().for_each(|(lot, stack)| self.keep(lot, stack));
+    }
+
+    /// What a profile of these stacks would say, if it kept at most `max_stack` frames of each.
+    pub(crate) fn findings(&self, context: &Context, max_stack: usize) -> Vec<Finding> {
+        if !may_be_broken(&context.metadata, max_stack) {
+            return Vec::new();
+        }
+        let mut findings = broken_chains(&context.metadata, &self.profile(context), max_stack);
+        for finding in findings.iter_mut().filter(|_| self.cutoff.is_some()) {
+            finding.message += &format!(" Only {MOST_STACKS} stacks, taken at random, were examined.");
+        }
+        findings
+    }
+
+    /// A function for each place. The kernel's stay nameless, since their names are slow to read and not needed.
+    fn profile(&self, context: &Context) -> Profile {
+        let (mut profile, mut places, mut binaries) =
+            (Profile::default(), Interner::default(), Interner::default());
+        for (&(.., event), stack) in &self.stacks {
+            let stack = profile.stacks.push(stack.iter().map(|&place| FrameId(places.intern(place))));
+            profile.entries.push(Entry {
+                event: EventId(event as u32),
+                stack,
+                samples: 1,
+                ..Entry::default()
+            });
+        }
+        for (number, Location { binary, offset, .. }) in (0..).zip(places.into_values()) {
+            let names = (!context.timeline.is_kernel(binary)).then(|| context.names_of(binary));
+            let name = names.and_then(|names| Some(names.symbol(offset)?.name.into()));
+            let binary = BinaryId(binaries.intern(binary));
+            profile.functions.push(Function { binary, name, ..Function::default() });
+            profile.frames.push(Frame { function: FunctionId(number), ..Frame::default() });
+        }
+        profile.binaries = binaries.values().iter().map(|&binary| context.describe(binary)).collect();
+        profile
+    }
+}
