@@ -9,12 +9,14 @@
 
 pub mod addresses;
 pub mod annotate;
+mod chain_survey;
 pub mod diff;
 mod error;
 pub mod export;
 mod filter;
 mod fold;
 mod interner;
+mod name_collector;
 pub mod names;
 mod prefetch;
 pub mod profile;
@@ -33,6 +35,7 @@ mod workers;
 pub use error::Error;
 pub use filter::{Filter, Times};
 pub use fold::{Detail, TimeDetail, branches};
+pub use name_collector::NameCollector;
 pub use recording::{Census, EventCensus, Progress, Recording};
 pub use script::{FieldChoice, ScriptOptions};
 pub use trace::{Branches, Errors, Itrace, ItraceError, Period};

@@ -92,10 +92,6 @@ impl Kind {
     }
 }
 
-pub(super) fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 /// The name of each process: the last that its main thread had, else that of another thread.
 pub(super) fn process_names(profile: &Profile) -> FxHashMap<i32, &str> {
     let mut last_seen = vec![0; profile.threads.len()];

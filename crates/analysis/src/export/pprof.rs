@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::Measure;
-use super::labels::{hex, label, thread_label};
+use super::labels::{label, thread_label};
 use super::protobuf::Message;
 use crate::interner::Interner;
+use crate::names::hex;
 use crate::profile::{FrameId, Profile, StackId, ThreadId};
 
 /// Writes every measure as two sample types, its samples and its periods. Threads become labels, and

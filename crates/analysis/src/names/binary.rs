@@ -56,6 +56,6 @@ pub(super) fn same_build(recorded: &[u8], found: &[u8]) -> bool {
     !recorded.is_empty() && !found.is_empty() && padded(recorded) == padded(found)
 }
 
-pub(super) fn hex(build_id: &[u8]) -> String {
+pub(crate) fn hex(build_id: &[u8]) -> String {
     build_id.iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -2,7 +2,6 @@
 //! addresses from them.
 
 mod binary;
-mod collect;
 mod debug_files;
 mod debuginfod;
 mod embedded;
@@ -19,8 +18,8 @@ mod processes;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use binary::hex;
 pub use binary::{BinaryKey, BinaryKind};
-pub use collect::NameCollector;
 pub(crate) use embedded::Disguise;
 pub use embedded::{EmbeddedNames, Location};
 pub(crate) use file::read_source;
@@ -28,6 +27,7 @@ pub(crate) use jit::Reload;
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};
 pub use problem::Problem;
+pub(crate) use processes::is_jitdump;
 
 use std::borrow::Cow;
 use std::io;
@@ -173,6 +173,11 @@ impl Names {
     /// a process in another mount namespace.
     pub fn note_mapping(&self, pid: i32, key: &BinaryKey) {
         self.context.processes.note(pid, key);
+    }
+
+    /// Notes that a binary may be reached through the files that `pid` sees.
+    pub(crate) fn note_witness(&self, pid: i32, key: &BinaryKey) {
+        self.context.processes.note_witness(pid, key);
     }
 
     /// Like [`Self::note_mapping`] for a process that is running now, and takes hold of the files at once, so

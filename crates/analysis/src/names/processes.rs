@@ -102,7 +102,7 @@ fn path_of(open: &File) -> PathBuf {
     format!("/proc/self/fd/{}", open.as_raw_fd()).into()
 }
 
-pub(super) fn is_jitdump(path: &str) -> bool {
+pub(crate) fn is_jitdump(path: &str) -> bool {
     path.ends_with(".dump") && path.rsplit('/').next().is_some_and(|name| name.starts_with("jit-"))
 }
 

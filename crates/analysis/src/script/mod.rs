@@ -18,12 +18,12 @@ use std::io::Write;
 
 use perfscope_format::RecordType;
 
+use crate::chain_survey::ChainSurvey;
 use crate::error::Error;
 use crate::recording::Recording;
 use crate::stream::Stream;
 use crate::trace::Itrace;
 use crate::trust::{Trust, Unresolved};
-use crate::unwind::ChainSurvey;
 use address::{put_address, put_address_as};
 use printer::SamplePrinter;
 

@@ -12,13 +12,13 @@ use super::places::{Places, StyleId};
 use super::text::Text;
 use super::{ScriptOptions, hardware, payload, put_address, put_address_as, side_band, trace};
 use crate::addresses::code_meaning;
+use crate::chain_survey::ChainSurvey;
 use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Grain, Resolver};
 use crate::stream::Printer;
 use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
-use crate::unwind::ChainSurvey;
 
 /// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
 const MOST_LOCATIONS: usize = 500_000;

@@ -98,13 +98,13 @@ pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: u
 }
 
 /// Whether there are such chains, and enough of each is kept to judge it.
-pub(super) fn may_be_broken(metadata: &Metadata, max_stack: usize) -> bool {
+pub(crate) fn may_be_broken(metadata: &Metadata, max_stack: usize) -> bool {
     max_stack >= USUAL_LIMIT
         && metadata.events.iter().any(|event| follows_frame_pointers(&event.attr))
         && !metadata.notes().is_some_and(|notes| notes.facts.contains_key(UNWOUND))
 }
 
-pub(super) fn follows_frame_pointers(attr: &Attr) -> bool {
+pub(crate) fn follows_frame_pointers(attr: &Attr) -> bool {
     attr.sample_type.contains(SampleType::CALLCHAIN)
         && !attr.sample_type.contains(SampleType::STACK_USER)
         && !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER)

@@ -6,15 +6,13 @@ mod frame_pointers;
 mod joiner;
 mod live;
 mod sleepers;
-mod survey;
 #[cfg(test)]
 mod tests;
 mod waits;
 
-pub(crate) use frame_pointers::broken_chains;
+pub(crate) use frame_pointers::{broken_chains, follows_frame_pointers, may_be_broken};
 pub use live::LiveUnwinder;
 pub use sleepers::sample_sleepers;
-pub(crate) use survey::ChainSurvey;
 pub use waits::Waits;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

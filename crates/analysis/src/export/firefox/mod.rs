@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 
 use self::samples::{Column, Piece, Sample};
 use super::Measure;
-use super::labels::{Kind, WAITING, hex, label, process_names, thread_label, title};
+use super::labels::{Kind, WAITING, label, process_names, thread_label, title};
 use super::tree::Tree;
 use crate::interner::Interner;
+use crate::names::hex;
 use crate::profile::{BinaryId, FrameId, Profile, StackId, ThreadId, Unit};
 use crate::stream::write_in_order;
 

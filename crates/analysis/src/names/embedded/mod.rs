@@ -65,7 +65,7 @@ impl EmbeddedNames {
     }
 
     /// Looks up the sampled offsets of each binary, and keeps the reasons for missing or doubtful names too.
-    pub(super) fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)], with_source: bool) -> Self {
+    pub(crate) fn gather(names: &Names, sampled: &[(BinaryKey, Vec<u64>)], with_source: bool) -> Self {
         Self::gather_disguised(names, sampled, with_source, &())
     }
 

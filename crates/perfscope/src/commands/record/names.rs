@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::Sender;
 
-use perfscope_analysis::names::NameCollector;
+use perfscope_analysis::NameCollector;
 use perfscope_events::record::Stage;
 use perfscope_events::{Error, Result};
 use perfscope_format::{Metadata, Notes, Remark};

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 
-use perfscope_analysis::names::NameCollector;
+use perfscope_analysis::NameCollector;
 use perfscope_format::{
     AttrFlags, Codec, Endian, Feature, Metadata, Reader, Record, Records, SampleId, Writer,
 };

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use perfscope_format::{Metadata, RawRecord, Record, RecordType, Records};
 use rustc_hash::FxHashMap;
 
-use super::processes::is_jitdump;
-use super::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions};
+use crate::chain_survey::ChainSurvey;
+use crate::names::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions, is_jitdump};
 use crate::recording::{Context, Progress};
 use crate::resolve::{Resolved, Resolver};
 use crate::timeline::SideBand;
 use crate::trust::Finding;
-use crate::unwind::ChainSurvey;
 use crate::{Error, Filter};
 
 /// With fewer samples than this, only the symbols of programs are stored. Reading the kernel's list and
@@ -126,10 +125,7 @@ impl NameCollector {
         }
         timeline.extend(&self.side_band.release(latest_sample, codec.endian()), codec, |pid, key| {
             // A brief process may be gone already, while its parent still sees the same files.
-            self.parents
-                .get(&pid)
-                .into_iter()
-                .for_each(|&parent| names.context.processes.note_witness(parent, key));
+            self.parents.get(&pid).into_iter().for_each(|&parent| names.note_witness(parent, key));
             names.hold_mapping(pid, key);
         });
     }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use perfscope_format::Sample;
 
-use super::frame_pointers::{broken_chains, follows_frame_pointers, may_be_broken};
 use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, EventId, Frame, FrameId, Function, FunctionId, Profile};
 use crate::recording::Context;
 use crate::resolve::{Location, Resolved, Resolver};
 use crate::trust::Finding;
+use crate::unwind::{broken_chains, follows_frame_pointers, may_be_broken};
 
 /// With this many, a share is within 4.5 points 19 times in 20.
 const MOST_STACKS: usize = 500;
