@@ -45,7 +45,13 @@ def assert_profiled(remarks: str, page: str) -> None:
 
 
 def install_and_profile(folder: Path, *source: str | Path, cwd: Path) -> None:
-    run("cargo", "install", "--locked", "--root", folder, "--target-dir", TARGET, *source, cwd=cwd)
+    # Cargo would take what it built from one copy of our sources for another's, before and afterwards.
+    forget: list[str | Path] = ["cargo", "clean", "--release", "--workspace", "--target-dir", TARGET]
+    run(*forget, cwd=ROOT)
+    try:
+        run("cargo", "install", "--locked", "--root", folder, "--target-dir", TARGET, *source, cwd=cwd)
+    finally:
+        run(*forget, cwd=ROOT)
     remarks = run(folder / "bin/perfscope", "profile", "--", workload("amd64", folder), "300", cwd=folder)
     assert_profiled(remarks, (folder / "profile.html").read_text())
 
