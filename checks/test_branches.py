@@ -167,7 +167,7 @@ def test_call_records_become_the_user_stack(perfscope: str, shared: Path, tmp_pa
     # Between the kernel's frames and the callers, perf shows the function's start, and we the sampled address.
     assert len(pairs) > 500 and all((our[:-17], our[-16:]) == (their[:-17], callers) for our, their in pairs)
     report = subprocess.run([perfscope, "report", "--stdio", "-i", tmp_path / "lbr"], capture_output=True, text=True)
-    assert "Source Symbol" not in report.stdout and "fill 16 branch records" in report.stderr
+    assert "Source Symbol" not in report.stdout and "filled 16 branch records" in report.stderr
 
 
 @pytest.mark.parametrize(
