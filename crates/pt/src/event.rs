@@ -6,7 +6,7 @@
 use std::mem;
 
 use crate::config::Errata;
-use crate::packet::Reader;
+use crate::packet::{Reader, opcode};
 use crate::{Clock, Config, Error, Fault, Ip, Mode, Outcomes, Packet};
 
 /// What the processor did, as far as it can be told without the code.
@@ -113,8 +113,20 @@ impl Cursor {
     }
 
     /// Whether the next TNT or TIP packet means just what it says.
+    #[inline]
     pub(crate) fn is_plain(&self) -> bool {
         self.interrupted_at.is_none() && !self.overflowed && !self.reader.is_in_block()
+    }
+
+    /// What [`Self::next`] does for a one-byte TNT packet, several times faster.
+    #[inline(always)]
+    pub(crate) fn next_short_tnt(&mut self, trace: &[u8]) -> Option<Outcomes> {
+        let first =
+            *trace.get(self.reader.at).filter(|_| self.reader.at < self.reader.limit && self.is_plain())?;
+        (first & 1 == 0 && first > opcode::EXTENDED).then(|| {
+            (self.offset, self.reader.at) = (self.reader.at, self.reader.at + 1);
+            Outcomes::from_marked((first >> 1).into())
+        })
     }
 
     #[inline]

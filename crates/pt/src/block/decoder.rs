@@ -57,6 +57,8 @@ impl<I: Image> Decoder<I> {
         if path.is_full() {
             path.graph = Graph::new();
         }
+        // An image may learn from what it is asked, so a piece asks the same whichever came before it.
+        path.graph.leave_space();
         path.returns.clear();
         path.cursor = Cursor::new(&piece.bytes, &path.config);
         (path.piece, path.state, path.context, path.time) = (piece, State::Loaded, None, None);
@@ -92,7 +94,7 @@ pub(crate) struct Path<I> {
     pub(crate) at: NodeId,
     pub(crate) returns: ReturnStack,
     pub(crate) context: Option<Context>,
-    /// The space that addresses were last looked up in, which outlasts a piece.
+    /// The space that addresses were last looked up in.
     space: u64,
     /// The last time given to the sink.
     time: Option<u64>,
@@ -110,13 +112,26 @@ impl<I: Image> Path<I> {
         match self.state {
             State::Done => return false,
             State::Loaded => self.start(sink),
-            _ => {
-                if let Some(event) = self.next_event(sink) {
+            state => {
+                if !(state == State::On && self.take_short_tnt(sink))
+                    && let Some(event) = self.next_event(sink)
+                {
                     self.take(event, sink);
                 }
             }
         }
         true
+    }
+
+    /// Most packets are these. Returns whether the next one was.
+    #[inline(always)]
+    fn take_short_tnt(&mut self, sink: &mut impl FnMut(Item)) -> bool {
+        let is_ordinary = self.cursor.reader.at < self.piece.end && !self.has_context_ended();
+        let outcomes = is_ordinary.then(|| self.cursor.next_short_tnt(&self.piece.bytes)).flatten();
+        if let Some(Err(fault)) = outcomes.map(|outcomes| self.follow_outcomes(outcomes, sink)) {
+            self.fail(fault, sink);
+        }
+        outcomes.is_some()
     }
 
     fn start(&mut self, sink: &mut impl FnMut(Item)) {

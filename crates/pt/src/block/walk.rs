@@ -187,13 +187,13 @@ impl<I: Image> Path<I> {
         leads
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_to_branch(&mut self, sink: &mut impl FnMut(Item)) -> Result<Node, Fault> {
         self.run_until(sink, |_, _| false)
     }
 
     /// Runs up to the first node that needs a packet or that `is_wanted`, and returns it.
-    #[inline]
+    #[inline(always)]
     fn run_until(
         &mut self,
         sink: &mut impl FnMut(Item),
@@ -226,7 +226,7 @@ impl<I: Image> Path<I> {
         fault
     }
 
-    #[inline]
+    #[inline(always)]
     fn branch_to(&mut self, node: Node, to: u64, sink: &mut impl FnMut(Item)) {
         self.tell_time(sink);
         sink(Item::Block(self.block(node, to, true)));
@@ -253,7 +253,7 @@ impl<I: Image> Path<I> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pass(&mut self, node: Node, to: NodeId, taken: bool, sink: &mut impl FnMut(Item)) {
         sink(Item::Block(self.block(node, self.graph.address(to), taken)));
         if node.pushes {
@@ -262,13 +262,13 @@ impl<I: Image> Path<I> {
         self.at = to;
     }
 
-    #[inline]
+    #[inline(always)]
     fn block(&self, node: Node, to: u64, taken: bool) -> Block {
         let Node { instructions, kind, .. } = node;
         Block { instructions, to, section: self.graph.section_of(&node), kind, taken, disables: false }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) -> Result<Node, Fault> {
         self.graph.read(self.at, &mut self.image)
     }

@@ -14,6 +14,8 @@ use crate::{Fault, Mode};
 pub(crate) type NodeId = u32;
 
 const RECENT_TARGETS: usize = 1 << 12;
+const LINE_SIZE: u64 = 64;
+const NO_NODE: NodeId = NodeId::MAX;
 
 /// A run of instructions. It has none until it is read.
 #[derive(Clone, Copy, Debug)]
@@ -47,7 +49,10 @@ struct Area {
 #[derive(Debug)]
 pub(crate) struct Graph {
     nodes: Vec<Node>,
-    by_address: FxHashMap<(u32, u64), NodeId>,
+    /// The newest node in each area's line of code, and for each node the one before it in its line. Code
+    /// that runs together lies together, so this waits for memory far less than a table of addresses would.
+    lines: FxHashMap<(u32, u64), NodeId>,
+    neighbours: Vec<NodeId>,
     areas: Vec<Area>,
     area_ids: FxHashMap<Area, u32>,
     /// The width that addresses are looked up with.
@@ -70,7 +75,8 @@ impl Graph {
     pub(crate) fn new() -> Self {
         Self {
             nodes: Vec::new(),
-            by_address: FxHashMap::default(),
+            lines: FxHashMap::default(),
+            neighbours: Vec::new(),
             areas: Vec::new(),
             area_ids: FxHashMap::default(),
             mode: Mode::default(),
@@ -140,11 +146,18 @@ impl Graph {
     }
 
     fn node_at(&mut self, area: u32, address: u64) -> NodeId {
-        *self.by_address.entry((area, address)).or_insert_with(|| {
-            let instructions = Instructions::none_at(address);
-            self.nodes.push(Node { instructions, next: 0, taken: 0, area, kind: Kind::Plain, pushes: false });
-            self.nodes.len() as NodeId - 1
-        })
+        let newest = self.lines.entry((area, address / LINE_SIZE)).or_insert(NO_NODE);
+        let mut id = *newest;
+        while let Some(node) = self.nodes.get(id as usize) {
+            if node.instructions.start() == address {
+                return id;
+            }
+            id = self.neighbours[id as usize];
+        }
+        self.neighbours.push(std::mem::replace(newest, self.nodes.len() as NodeId));
+        let instructions = Instructions::none_at(address);
+        self.nodes.push(Node { instructions, next: 0, taken: 0, area, kind: Kind::Plain, pushes: false });
+        *newest
     }
 
     /// Whether the node's address lies in its own section.
@@ -153,17 +166,18 @@ impl Graph {
     }
 
     /// The node with its instructions. For one outside its section, that of the section that it lies in.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(&mut self, id: NodeId, image: &mut impl Image) -> Result<Node, Fault> {
-        if self[id].is_read() { Ok(self[id]) } else { self.read_first_time(id, image) }
+        let id = if self[id].is_read() { id } else { self.read_first_time(id, image)? };
+        Ok(self[id])
     }
 
     #[inline(never)]
-    fn read_first_time(&mut self, mut id: NodeId, image: &mut impl Image) -> Result<Node, Fault> {
+    fn read_first_time(&mut self, mut id: NodeId, image: &mut impl Image) -> Result<NodeId, Fault> {
         if !self.is_inside(id) {
             id = self.locate(self.address(id), image);
             if self[id].is_read() {
-                return Ok(self[id]);
+                return Ok(id);
             } else if !self.is_inside(id) {
                 return Err(Fault::NoCode);
             }
@@ -176,7 +190,7 @@ impl Graph {
         let taken = if is_direct { self.node_at(area, target) } else { next };
         let pushes = kind == Kind::IndirectCall || kind == Kind::Call && taken != next;
         self.nodes[id as usize] = Node { instructions, next, taken, area, kind, pushes };
-        Ok(self[id])
+        Ok(id)
     }
 }
 

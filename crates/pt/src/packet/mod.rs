@@ -209,11 +209,13 @@ impl Outcomes {
     }
 
     /// From outcomes below a stop bit, so `marked` is not 0.
+    #[inline]
     pub(crate) fn from_marked(marked: u64) -> Self {
         let count = marked.ilog2();
         Self { bits: marked ^ 1 << count, count: count as u8 }
     }
 
+    #[inline]
     pub(crate) fn marked(self) -> u64 {
         1 << self.count | self.bits
     }
@@ -244,6 +246,7 @@ impl Iterator for Outcomes {
         Some(oldest != 0)
     }
 
+    #[inline]
     fn size_hint(&self) -> (usize, Option<usize>) {
         (self.count.into(), Some(self.count.into()))
     }

@@ -71,6 +71,7 @@ impl Reader {
         Self { at, limit: at, block: None, errata }
     }
 
+    #[inline]
     pub(crate) fn is_in_block(&self) -> bool {
         self.block.is_some()
     }

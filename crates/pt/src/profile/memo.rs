@@ -1,4 +1,4 @@
-//! What a packet does from a given node, worked out once.
+//! What a packet does from a given node, remembered if it comes often.
 
 use std::mem;
 
@@ -18,6 +18,9 @@ const MOST_CALLS: usize = 3;
 const MOST_STEPS: usize = (1 << 19) - 1;
 const MOST_TRAIL_WORDS: usize = 1 << 24;
 const FIRST_SLOTS: usize = 1 << 12;
+/// One in this many missing steps is kept. Most never come again, and keeping one costs as much as working
+/// it out many times.
+const KEEP_EVERY: u32 = 8;
 /// A node that `Step::key` has no room for.
 const TOO_MANY_NODES: NodeId = (1 << 25) - 1;
 
@@ -31,8 +34,6 @@ enum Then {
     Return,
     /// The TIP was such a return.
     DropCall,
-    /// Only the decoder can tell. Nothing is counted.
-    GiveUp,
 }
 
 /// What one input does from one node. It is small, because waiting for it is most of the time.
@@ -50,7 +51,7 @@ struct Step {
     then: Then,
 }
 
-const FREE: Step = Step { key: u32::MAX, next: 0, trail: 0, uses: 0, rest: SPENT, then: Then::GiveUp };
+const FREE: Step = Step { key: u32::MAX, next: 0, trail: 0, uses: 0, rest: SPENT, then: Then::Nothing };
 
 /// The words of a trail before its nodes: the open calls' return addresses, their number, the nodes' number.
 const TRAIL_HEAD: usize = MOST_CALLS + 2;
@@ -58,8 +59,10 @@ const TRAIL_HEAD: usize = MOST_CALLS + 2;
 /// A hash table of steps, at most a quarter full.
 #[derive(Debug)]
 pub(super) struct Memo {
+    /// A power of two of them, and a spare one for the last step that was not kept.
     slots: Vec<Step>,
     filled: usize,
+    misses: u32,
     trails: Vec<u32>,
     used: Vec<u32>,
     /// Runs by node that have been taken out of the steps, and the nodes that have any.
@@ -70,8 +73,9 @@ pub(super) struct Memo {
 impl Memo {
     pub(super) fn new() -> Self {
         Self {
-            slots: vec![FREE; FIRST_SLOTS],
+            slots: vec![FREE; FIRST_SLOTS + 1],
             filled: 0,
+            misses: 0,
             trails: Vec::new(),
             used: Vec::new(),
             runs: Vec::new(),
@@ -120,13 +124,18 @@ impl Memo {
         }
     }
 
+    #[inline(always)]
+    fn spare(&self) -> usize {
+        self.slots.len() - 1
+    }
+
     /// The slot of a step, or the free one where it belongs.
     ///
     /// Nodes are numbered as they are met, so the first try keeps code that runs together on the same
     /// pages. Later ones are scattered, for the nodes that have many steps.
     #[inline(always)]
     fn probe(&self, from: NodeId, input: Input) -> usize {
-        let (key, mask) = (from << 7 | u32::from(input), self.slots.len() - 1);
+        let (key, mask) = (from << 7 | u32::from(input), self.spare() - 1);
         let mut slot = (from as usize * 5 + usize::from(input)) & mask;
         while self.slots[slot].key != key && self.slots[slot].key != FREE.key {
             slot = (slot + (key.wrapping_mul(0x9e37_79b9) >> 8 | 1) as usize) & mask;
@@ -145,28 +154,48 @@ impl Memo {
     ) -> Option<usize> {
         let mut slot = self.probe(from, input);
         if self.slots[slot].key == FREE.key {
-            if graph.len() >= TOO_MANY_NODES as usize || self.is_full() {
+            if graph.len() >= TOO_MANY_NODES as usize {
                 return None;
+            }
+            self.free_spare();
+            let trail = self.trails.len();
+            let Some(step) = work_out(from, input, graph, image, &mut self.trails) else {
+                self.trails.truncate(trail);
+                return None;
+            };
+            let step = Step { key: from << 7 | u32::from(input), ..step };
+            self.misses = self.misses.wrapping_add(1);
+            if !self.misses.is_multiple_of(KEEP_EVERY) || self.is_full() {
+                slot = self.spare();
+                self.slots[slot] = step;
+                return Some(slot);
             }
             self.filled += 1;
             if 4 * self.filled > self.slots.len() {
                 self.grow();
                 slot = self.probe(from, input);
             }
-            let step = work_out(from, input, graph, image, &mut self.trails).unwrap_or(FREE);
-            self.slots[slot] = Step { key: from << 7 | u32::from(input), ..step };
+            self.slots[slot] = step;
         }
-        match self.slots[slot] {
-            Step { then: Then::GiveUp, .. } => return None,
-            Step { uses: 0, .. } => self.used.push(slot as u32),
+        match self.slots[slot].uses {
+            0 => self.used.push(slot as u32),
             _ => self.collect(slot),
         }
         Some(slot)
     }
 
+    /// Its trail is the last one.
+    fn free_spare(&mut self) {
+        let spare = self.spare();
+        if self.slots[spare].key != FREE.key {
+            self.collect(spare);
+            self.trails.truncate(mem::replace(&mut self.slots[spare], FREE).trail as usize);
+        }
+    }
+
     fn grow(&mut self) {
         self.used.clear();
-        let larger = vec![FREE; 2 * self.slots.len()];
+        let larger = vec![FREE; 2 * self.spare() + 1];
         for step in mem::replace(&mut self.slots, larger).into_iter().filter(|step| step.key != FREE.key) {
             let slot = self.probe(step.key >> 7, step.key as Input & 0x7f);
             self.slots[slot] = step;
@@ -192,6 +221,7 @@ impl Memo {
 
     /// Gives how often each node ran since the last time.
     pub(super) fn drain(&mut self, mut each: impl FnMut(NodeId, u64)) {
+        self.free_spare();
         while let Some(slot) = self.used.pop() {
             self.collect(slot as usize);
         }

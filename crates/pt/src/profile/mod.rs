@@ -1,7 +1,7 @@
 //! Exact counts without listing the path.
 //!
 //! Most of a trace is TNT and TIP packets, and what such a packet does depends only on where the path
-//! stands. [`Memo`] works that out once, and from then on a packet costs a table look-up and an increment.
+//! stands. [`Memo`] remembers that, and from then on a packet costs a table look-up and an increment.
 //! Anything else, and any error, is left to the [`Decoder`], so the two cannot disagree about it.
 
 mod memo;
@@ -87,9 +87,13 @@ impl<I: Image> Profiler<I> {
 
     /// Takes the counts so far, in no particular order.
     pub fn take_counts(&mut self) -> Vec<Count> {
-        self.drain();
         let count = |((owner, section, instructions), times)| Count { owner, section, instructions, times };
-        std::mem::take(&mut self.counts).into_iter().map(count).collect()
+        let mut counts: Vec<Count> = std::mem::take(&mut self.counts).into_iter().map(count).collect();
+        let graph = &self.decoder.path.graph;
+        self.memo.drain(|id, times| {
+            counts.push(count(((self.owner, graph.section_of(&graph[id]), graph[id].instructions), times)));
+        });
+        counts
     }
 
     fn drain(&mut self) {
