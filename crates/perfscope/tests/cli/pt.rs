@@ -31,6 +31,28 @@ fn decode_prints_addresses_or_counts() {
 }
 
 #[test]
+fn counts_are_those_of_the_path_wherever_code_crosses_a_page() {
+    // Two-byte no-ops from an odd offset on, and then `jne` to the last 20 of them and `syscall`.
+    let code = [&[0x90][..], &[0x66, 0x90].repeat(4100), &[0x75, 0xd6, 0x0f, 0x05]].concat();
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("long"), code).unwrap();
+    for address in [0, 0x1fe3, u64::MAX - 0x2100] {
+        let mut trace = Encoder::new();
+        trace.sync(Some(address), None);
+        (0..12).for_each(|round| _ = trace.conditional(round < 11));
+        let trace = trace.disable(None).take();
+        let decode = format!("pt decode trace --image {}/long:0:3000:{address:x}", folder.path().display());
+        let mut counts = std::collections::BTreeMap::<u64, u64>::new();
+        for line in run(&trace, &decode).1.lines() {
+            *counts.entry(u64::from_str_radix(line, 16).unwrap()).or_default() += 1;
+        }
+        assert_eq!((counts.len(), counts.values().max()), (4103, Some(&12)));
+        let lines: String = counts.iter().map(|(address, count)| format!("{address:x} {count}\n")).collect();
+        assert_eq!(run(&trace, &format!("{decode} --count")), (true, lines, String::new()));
+    }
+}
+
+#[test]
 fn an_error_has_its_offset_and_its_image_and_decoding_goes_on() {
     let wrong = Encoder::new().sync(Some(0x1001), None).indirect(0x1000).take();
     let (succeeded, path, errors) = run(&[wrong, trace()].concat(), "pt decode trace --image co:de:2:5:1000");

@@ -1,6 +1,9 @@
 //! Where code bytes come from.
 
+use std::fmt;
+use std::io::Read;
 use std::ops::Range;
+use std::sync::Arc;
 
 /// The memory of the traced programs.
 pub trait Image {
@@ -45,16 +48,36 @@ pub struct Context {
 }
 
 /// One address space that never changes. A reference to it is an [`Image`].
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct RawImage {
-    sections: Vec<(Range<u64>, Vec<u8>)>,
+    sections: Vec<(Range<u64>, Arc<ReadCode>)>,
     filters: Vec<Range<u64>>,
+}
+
+type ReadCode = dyn Fn(u64, &mut [u8]) -> usize + Send + Sync;
+
+impl fmt::Debug for RawImage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.sections.iter().map(|(range, _)| range)).finish()
+    }
 }
 
 impl RawImage {
     /// Puts `code` at `address`, over any that is there. Sections are numbered from 0 in this order.
     pub fn add(&mut self, address: u64, code: Vec<u8>) {
-        self.sections.push((address..address.saturating_add(code.len() as u64), code));
+        self.add_with(address..address.saturating_add(code.len() as u64), move |offset, buffer| {
+            code.get(offset as usize..).unwrap_or_default().read(buffer).unwrap_or(0)
+        });
+    }
+
+    /// The same for code that is read when it is needed. `read` copies it from an offset within `range`
+    /// on, and returns how many bytes there were.
+    pub fn add_with(
+        &mut self,
+        range: Range<u64>,
+        read: impl Fn(u64, &mut [u8]) -> usize + Send + Sync + 'static,
+    ) {
+        self.sections.push((range, Arc::new(read)));
     }
 
     /// Says that tracing was limited to `range`, and to any others given.
@@ -83,11 +106,8 @@ impl Image for &RawImage {
     }
 
     fn read(&mut self, section: u32, address: u64, buffer: &mut [u8]) -> usize {
-        let Some((range, code)) = self.sections.get(section as usize) else { return 0 };
-        let code = code.get(address.wrapping_sub(range.start) as usize..).unwrap_or_default();
-        let size = code.len().min(buffer.len());
-        buffer[..size].copy_from_slice(&code[..size]);
-        size
+        let section = self.sections.get(section as usize).filter(|(range, _)| range.contains(&address));
+        section.map_or(0, |(range, read)| read(address - range.start, buffer).min(buffer.len()))
     }
 
     fn is_traced(&mut self, _: u32, address: u64) -> bool {

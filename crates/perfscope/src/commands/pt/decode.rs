@@ -1,21 +1,24 @@
 //! `perfscope pt decode`
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::ops::Range;
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use perfscope_format::wording::counted;
-use perfscope_pt::{Config, Decoder, Error, Fault, Item, Pieces, Profiler, RawImage, Resume};
+use perfscope_pt::{Config, Count, Decoder, Error, Fault, Item, Pieces, Profiler, RawImage, Resume};
+use rayon::prelude::*;
 
 use super::TraceArgs;
+use super::image::{ImageArg, hex, parse_image};
 
-const PIECE_SIZE: usize = 1 << 18;
+const PIECE_SIZE: usize = 1 << 16;
 const BUFFER_SIZE: usize = 1 << 16;
+/// The bytes of code whose counts are added up and printed as one job.
+const REGION_SIZE: u64 = 1 << 12;
+const LONGEST_BLOCK: u64 = 16 * 15;
 /// Garbage would give an error for every few bytes.
 const MOST_ERRORS_SHOWN: usize = 100;
 
@@ -51,43 +54,10 @@ pub(super) struct Args {
     events: bool,
 }
 
-#[derive(Clone)]
-struct ImageArg {
-    path: PathBuf,
-    offset: u64,
-    size: u64,
-    address: u64,
-}
-
-fn hex(text: &str) -> Option<u64> {
-    u64::from_str_radix(text.strip_prefix("0x").unwrap_or(text), 16).ok()
-}
-
-fn parse_image(text: &str) -> Result<ImageArg, &'static str> {
-    let parse = || {
-        let [address, size, offset, path] = text.rsplitn(4, ':').collect::<Vec<_>>()[..] else { return None };
-        Some(ImageArg { path: path.into(), offset: hex(offset)?, size: hex(size)?, address: hex(address)? })
-    };
-    parse().ok_or("expected a file and three hexadecimal numbers, such as ./app:1000:5000:401000")
-}
-
 fn parse_filter(text: &str) -> Result<Range<u64>, &'static str> {
     match text.split_once('-').map(|(first, last)| (hex(first), hex(last))) {
         Some((Some(first), Some(last))) if first <= last => Ok(first..last.saturating_add(1)),
         _ => Err("expected two hexadecimal addresses, such as 401000-401fff"),
-    }
-}
-
-impl ImageArg {
-    /// The code. A mapping is whole pages, so it may reach past the end of its file.
-    fn read(&self) -> anyhow::Result<Vec<u8>> {
-        let mut file = File::open(&self.path)?;
-        let size = file.metadata()?.len();
-        ensure!(self.offset < size, "the offset {:#x} is not within its {size:#x} bytes", self.offset);
-        file.seek(SeekFrom::Start(self.offset))?;
-        let mut code = Vec::new();
-        file.take(self.size).read_to_end(&mut code)?;
-        Ok(code)
     }
 }
 
@@ -139,10 +109,7 @@ impl Errors {
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut code = RawImage::default();
     for image in &args.images {
-        code.add(
-            image.address,
-            image.read().with_context(|| format!("cannot read the image {:?}", image.path))?,
-        );
+        image.add_to(&mut code).with_context(|| format!("cannot read the image {:?}", image.path))?;
     }
     args.filters.iter().for_each(|range| code.add_filter(range.clone()));
     let mut config = args.trace.config();
@@ -164,7 +131,10 @@ fn print_path(args: &Args, config: Config, code: &RawImage, errors: &mut Errors)
         while decoder.step(&mut |item| {
             if let Item::Block(block) = item {
                 found_any = true;
-                return block.instructions.addresses().for_each(|address| push_address(&mut text, address));
+                return block
+                    .instructions
+                    .addresses()
+                    .for_each(|address| push_address(&mut text, address, b'\n'));
             }
             errors.note(item);
             if let Some(event) = args.events.then(|| describe(item)).flatten() {
@@ -181,14 +151,14 @@ fn print_path(args: &Args, config: Config, code: &RawImage, errors: &mut Errors)
     Ok(found_any)
 }
 
-fn push_address(text: &mut Vec<u8>, address: u64) {
+fn push_address(text: &mut Vec<u8>, address: u64, end: u8) {
     let digits = (address | 1).ilog2() / 4 + 1;
     let bytes = (address << (64 - 4 * digits)).to_be_bytes();
     let line: [u8; 16] =
         std::array::from_fn(|i| b"0123456789abcdef"[usize::from(bytes[i / 2] >> (4 - i % 2 * 4) & 15)]);
     text.extend_from_slice(&line);
     text.truncate(text.len() - 16 + digits as usize);
-    text.push(b'\n');
+    text.push(end);
 }
 
 fn describe(item: Item) -> Option<String> {
@@ -206,6 +176,7 @@ fn describe(item: Item) -> Option<String> {
 fn print_counts(args: &Args, config: Config, code: &RawImage, errors: &mut Errors) -> anyhow::Result<bool> {
     let pieces = Mutex::new(Pieces::new(args.trace.open()?, PIECE_SIZE));
     let errors = Mutex::new(errors);
+    let start = |count: &Count| count.instructions.start();
     let count = |_: rayon::BroadcastContext| -> io::Result<_> {
         let mut profiler = Profiler::new(config, code);
         while let Some(piece) = pieces.lock().ok().and_then(|mut pieces| pieces.next()) {
@@ -217,19 +188,45 @@ fn print_counts(args: &Args, config: Config, code: &RawImage, errors: &mut Error
                 }
             });
         }
-        Ok(profiler.take_counts())
+        let mut counts = profiler.take_counts();
+        counts.sort_unstable_by_key(start);
+        Ok(counts)
     };
-    let mut runs = Vec::new();
-    for counts in rayon::broadcast(count) {
-        for count in counts.with_context(|| args.trace.cannot_read())? {
-            runs.extend(count.instructions.addresses().map(|address| (address, count.times)));
+    let counts = rayon::broadcast(count).into_iter().collect::<io::Result<Vec<Vec<Count>>>>();
+    let counts = counts.with_context(|| args.trace.cannot_read())?;
+    let regions = counts.iter().flatten().flat_map(|count| [start(count), count.instructions.last()]);
+    let mut regions: Vec<u64> = regions.map(|address| address / REGION_SIZE).collect();
+    regions.dedup();
+    regions.sort_unstable();
+    regions.dedup();
+    let texts: Vec<Vec<u8>> =
+        regions.par_iter().map(|region| count_lines(&counts, region * REGION_SIZE)).collect();
+    let mut out = io::stdout().lock();
+    texts.iter().try_for_each(|text| out.write_all(text))?;
+    Ok(!texts.is_empty())
+}
+
+/// The lines for the region from `first` on. Each list of `counts` is sorted by address.
+fn count_lines(counts: &[Vec<Count>], first: u64) -> Vec<u8> {
+    let mut totals = [0; REGION_SIZE as usize];
+    for counts in counts {
+        let after = |address| counts.partition_point(|count| count.instructions.start() <= address);
+        let from = first.checked_sub(LONGEST_BLOCK).map_or(0, after);
+        for count in &counts[from..after(first + (REGION_SIZE - 1))] {
+            let offsets = count.instructions.addresses().map(|address| address.wrapping_sub(first));
+            offsets
+                .filter(|&offset| offset < REGION_SIZE)
+                .for_each(|offset| totals[offset as usize] += count.times);
         }
     }
-    runs.sort_unstable();
-    let mut out = BufWriter::with_capacity(BUFFER_SIZE, io::stdout().lock());
-    for same in runs.chunk_by(|a, b| a.0 == b.0) {
-        writeln!(out, "{:x} {}", same[0].0, same.iter().map(|run| run.1).sum::<u64>())?;
+    let mut text = Vec::new();
+    for (offset, &total) in totals.iter().enumerate().filter(|(_, total)| **total > 0) {
+        push_address(&mut text, first + offset as u64, b' ');
+        let digits = text.len();
+        let tens = std::iter::successors(Some(total), |rest| Some(rest / 10).filter(|&rest| rest > 0));
+        text.extend(tens.map(|rest| b'0' + (rest % 10) as u8));
+        text[digits..].reverse();
+        text.push(b'\n');
     }
-    out.flush()?;
-    Ok(!runs.is_empty())
+    text
 }

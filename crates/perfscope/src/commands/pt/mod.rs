@@ -2,6 +2,7 @@
 
 mod decode;
 mod dump;
+mod image;
 
 use std::fs::File;
 use std::io::{self, Read};
