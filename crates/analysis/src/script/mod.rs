@@ -9,6 +9,7 @@ mod payload;
 mod places;
 mod printer;
 mod side_band;
+mod tails;
 pub(crate) mod text;
 mod trace;
 

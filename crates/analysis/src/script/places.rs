@@ -30,7 +30,7 @@ pub(crate) struct StyleId(usize);
 
 /// What is known of a sampled address.
 #[derive(Clone, Copy)]
-struct Verdict {
+pub(crate) struct Verdict {
     binary: BinaryIndex,
     has_name: bool,
     /// Whether the filter lets it through.
@@ -87,7 +87,14 @@ impl Places {
     /// Counts a sample at `leaf` for the trust summary, and says whether the filter keeps it.
     #[inline]
     pub(crate) fn judge(&mut self, context: &Context, resolver: &Resolver, leaf: LocationId) -> bool {
-        let verdict = self.verdicts.get(leaf.0 as usize).copied().flatten().unwrap_or_else(|| {
+        let verdict = self.verdict(context, resolver, leaf);
+        self.count(verdict)
+    }
+
+    /// The half of [`Self::judge`] that is the same each time.
+    #[inline]
+    pub(crate) fn verdict(&mut self, context: &Context, resolver: &Resolver, leaf: LocationId) -> Verdict {
+        self.verdicts.get(leaf.0 as usize).copied().flatten().unwrap_or_else(|| {
             let location = resolver.location(leaf);
             let (binary, names) = &*self.binary(context, location.binary);
             let symbol = names.symbol(location.offset);
@@ -101,7 +108,11 @@ impl Places {
                 kept: context.filter.keeps_code(binary, name.as_deref()),
             };
             *slot(&mut self.verdicts, leaf).insert(verdict)
-        });
+        })
+    }
+
+    #[inline]
+    pub(crate) fn count(&mut self, verdict: Verdict) -> bool {
         self.unresolved.count(verdict.binary, verdict.has_name, verdict.kept.into());
         verdict.kept
     }

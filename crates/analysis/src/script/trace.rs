@@ -1,15 +1,15 @@
 //! The lines of samples that are made from a trace, and the fields that only they have.
 
-use std::ops::Range;
-
 use perfscope_format::{Attr, AttrFlags, EventType, Sample, SampleType};
 
 use super::fields::Fields;
+use super::places::Verdict;
 use super::printer::{Layout, SamplePrinter};
 use super::put_address;
+use super::tails::{Tail, TailKey, Tails};
 use super::text::Text;
+use crate::interner::Interner;
 use crate::recording::Context;
-use crate::resolve::LocationId;
 use crate::timeline::Space;
 use crate::trace::{Flags, Made, MadeList, SYNTHETIC, Transfer, perf_error};
 
@@ -24,37 +24,17 @@ pub(super) fn is_branch(attr: &Attr) -> bool {
         && attr.sample_type.contains(SampleType::ADDR)
 }
 
-/// The number of line ends that are kept, and the bytes of them above which they are forgotten.
-const TAIL_SLOTS: usize = 1 << 14;
-const MOST_TAIL_TEXT: usize = 16 << 20;
-
-/// Everything that decides the end of a line without a stack or a payload.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct TailKey {
-    addresses: (u64, u64),
-    spaces: (Space, Space),
-    event_and_depth: (u32, u32),
-    flags: Flags,
-}
-
-#[derive(Clone)]
-struct Tail {
-    key: TailKey,
-    /// Where it is in [`Memory::text`].
-    text: Range<u32>,
-    /// The place of `ip`, if the filter or the trust summary must see it.
-    leaf: Option<LocationId>,
-}
-
-/// Text that comes again. Hundreds of lines in a row start alike, and a program takes few branches often.
+/// Text that comes again. Hundreds of lines in a row start alike.
 #[derive(Default)]
 pub(super) struct Memory {
     /// The event, thread, CPU, time, moment and privilege of `head`.
     head_key: Option<(u32, i32, i32, u64, u64, bool)>,
     /// Nothing if the filter leaves the thread out.
     head: Option<Vec<u8>>,
-    tails: Vec<Option<Tail>>,
-    text: Vec<u8>,
+    /// The event and the address spaces of `head`, as numbered in `settings`.
+    setting: u32,
+    settings: Interner<(u32, Space, Space)>,
+    tails: Tails,
     path_width: Option<usize>,
 }
 
@@ -82,50 +62,43 @@ impl SamplePrinter<'_> {
                 &mut head,
             );
             (self.traced.head_key, self.traced.head) = (head_key, is_kept.then_some(head));
+            let task = self.resolver.task();
+            self.traced.setting = self.traced.settings.intern((made.event, task.user, task.kernel));
         }
         let Some(head) = &self.traced.head else { return };
         let line_start = out.len();
         out.put(head);
-        let leaf = if made.is_plain() && made.period == 1 {
-            let Tail { text, leaf, .. } = self.remembered_tail(context, list, made);
-            out.put(&self.traced.text[text.start as usize..text.end as usize]);
-            leaf
+        let verdict = if made.is_plain() && made.period == 1 {
+            self.write_remembered_tail(context, list, made, out)
         } else {
             self.write_tail(context, list, made, out)
         };
-        let is_kept = leaf
-            .map_or(!context.filter.looks_at_code(), |leaf| self.places.judge(context, &self.resolver, leaf));
+        let is_kept =
+            verdict.map_or_else(|| !context.filter.looks_at_code(), |verdict| self.places.count(verdict));
         if !is_kept {
             out.truncate(line_start);
         }
     }
 
     #[inline]
-    fn remembered_tail(&mut self, context: &Context, list: &MadeList, made: &Made) -> Tail {
-        let task = self.resolver.task();
-        let key = TailKey {
-            addresses: (made.ip, made.addr),
-            spaces: (task.user, task.kernel),
-            event_and_depth: (made.event, made.depth),
-            flags: made.flags,
-        };
-        let slot = (made.ip ^ made.addr << 7 ^ u64::from(made.depth + made.event) << 5) as usize % TAIL_SLOTS;
-        if let Some(Some(tail)) =
-            self.traced.tails.get(slot).filter(|tail| tail.as_ref().is_some_and(|tail| tail.key == key))
-        {
-            return tail.clone();
+    fn write_remembered_tail(
+        &mut self,
+        context: &Context,
+        list: &MadeList,
+        made: &Made,
+        out: &mut Vec<u8>,
+    ) -> Option<Verdict> {
+        let key = TailKey::new(made, self.traced.setting);
+        if let Some(Tail { text, verdict }) = self.traced.tails.get(key) {
+            out.put(text);
+            return verdict;
         }
-        if self.traced.tails.is_empty() || self.traced.text.len() > MOST_TAIL_TEXT {
-            (self.traced.tails, self.traced.text) = (vec![None; TAIL_SLOTS], Vec::new());
-        }
-        let mut text = std::mem::take(&mut self.traced.text);
-        let (start, leaf) = (text.len() as u32, self.write_tail(context, list, made, &mut text));
-        let tail = Tail { key, text: start..text.len() as u32, leaf };
-        self.traced.text = text;
-        self.traced.tails[slot].insert(tail).clone()
+        let (start, verdict) = (out.len(), self.write_tail(context, list, made, out));
+        self.traced.tails.insert(key, Tail { text: &out[start..], verdict });
+        verdict
     }
 
-    /// Returns the place of `ip`, if the filter or the trust summary must see it.
+    /// Returns the verdict on `ip`, if the filter or the trust summary must see it.
     #[inline(never)]
     fn write_tail(
         &mut self,
@@ -133,14 +106,16 @@ impl SamplePrinter<'_> {
         list: &MadeList,
         made: &Made,
         out: &mut Vec<u8>,
-    ) -> Option<LocationId> {
+    ) -> Option<Verdict> {
         let sample = list.sample(made);
         self.tail(context, &sample, Some(made), out);
         crate::stream::Printer::finish(self, context, out);
         let is_named =
             self.layouts[sample.event].fields.contains(Fields::SYM) || context.filter.looks_at_code();
         // Where a trace begins, `ip` is 0 and no address that should have a name.
-        (is_named && made.ip != 0).then(|| self.resolver.leaf(&context.timeline, &sample).location)
+        let leaf =
+            (is_named && made.ip != 0).then(|| self.resolver.leaf(&context.timeline, &sample).location)?;
+        Some(self.places.verdict(context, &self.resolver, leaf))
     }
 
     /// What follows the flags in the line of a branch.
