@@ -170,7 +170,7 @@ impl Counter {
     ) {
         let weight = Weight { samples: sample.period, period: sample.period };
         let Some(now) = self.circumstances_of(context, detail, moment, sample, weight) else { return };
-        let leaf = self.resolver.number(&context.timeline, at);
+        let leaf = self.resolver.number_anew(at);
         let stack = self.lone_stack(leaf);
         self.add(detail, now, leaf, stack, weight);
     }

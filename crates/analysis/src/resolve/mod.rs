@@ -286,6 +286,12 @@ impl Resolver {
         LocationId(self.locations.intern(location, || self.numbering.add(timeline, location)))
     }
 
+    /// A further number, without looking whether `location` has one. Merging joins them.
+    pub(crate) fn number_anew(&mut self, location: Location) -> LocationId {
+        self.numbering.locations.push(location);
+        LocationId(self.numbering.locations.len() as u32 - 1)
+    }
+
     /// A location that has the number `id`.
     #[inline]
     pub(crate) fn location(&self, id: LocationId) -> Location {

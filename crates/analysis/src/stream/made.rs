@@ -1,6 +1,6 @@
 //! Samples that are made from a trace, merged with the recorded ones.
 //!
-//! One worker at a time decodes the next few, and prints them while another decodes.
+//! One worker at a time makes the next few, and prints them while another makes more.
 
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use super::{Printer, Stream, Turns};
 use crate::error::Error;
 use crate::recording::Context;
-use crate::trace::{MadeList, Sampler};
+use crate::trace::{Made, MadeList, Sampler};
 use crate::workers;
 
 impl<P: Printer> Stream<P> {
@@ -16,25 +16,25 @@ impl<P: Printer> Stream<P> {
     pub(super) fn print_made(
         &mut self,
         context: &Context,
-        sampler: &mut Sampler<'_>,
+        sampler: &Sampler<'_>,
         horizon: u64,
         out: &mut (dyn Write + Send),
     ) -> Result<(), Error> {
         self.waiting.sort_by_key(|entry| (entry.moment, entry.position));
         let (turns, count) = (Turns::new(out), self.workers.len());
-        let source = Mutex::new((sampler, &self.waiting[..], 0..));
+        let source = Mutex::new((&self.waiting[..], 0..));
         workers::share(&mut self.workers, 0..count, |worker, _| {
             let mut list = MadeList::default();
-            loop {
-                let mut locked = source.lock().unwrap_or_else(PoisonError::into_inner);
-                let (sampler, waiting, numbers) = &mut *locked;
-                sampler.fill(&mut list, horizon)?;
-                let Some(last) = list.samples.last() else { return Ok::<_, Error>(()) };
+            let book = |last: &Made| {
+                let (waiting, numbers) = &mut *source.lock().unwrap_or_else(PoisonError::into_inner);
                 let ready = waiting.partition_point(|entry| entry.moment <= last.moment);
-                let mut entries = waiting.split_off(..ready).unwrap_or_default().iter().peekable();
-                let turn = turns.book(numbers.next().unwrap_or_default());
-                drop(locked);
-
+                (
+                    waiting.split_off(..ready).unwrap_or_default(),
+                    turns.book(numbers.next().unwrap_or_default()),
+                )
+            };
+            while let Some((entries, turn)) = sampler.fill_then(&mut list, horizon, book)? {
+                let mut entries = entries.iter().peekable();
                 worker.text.clear();
                 worker.printer.begin(context)?;
                 for made in &list.samples {
@@ -46,8 +46,9 @@ impl<P: Printer> Stream<P> {
                 }
                 turn.write(&worker.text).map_err(Error::Write)?;
             }
+            Ok::<_, Error>(())
         })?;
-        let left = source.into_inner().unwrap_or_else(PoisonError::into_inner).1.len();
+        let left = source.into_inner().unwrap_or_else(PoisonError::into_inner).0.len();
         self.waiting.drain(..self.waiting.len() - left);
         Ok(())
     }

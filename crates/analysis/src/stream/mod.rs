@@ -120,8 +120,7 @@ impl<P: Printer> Stream<P> {
         let mut chunks = batch.chunks;
         // A chunk of nothing but records without times has them ahead of everything else.
         chunks.sort_by_key(|chunk| chunk.first.min(chunk.last));
-        let mut sampler =
-            Sampler::new(context, self.workers.iter().any(|worker| worker.printer.needs_depths()));
+        let sampler = Sampler::new(context, self.workers.iter().any(|worker| worker.printer.needs_depths()));
         // A copy of a stack is far larger than its text, and is best unwound while it is in the core's cache.
         let prints_first = context
             .metadata
@@ -136,7 +135,7 @@ impl<P: Printer> Stream<P> {
             self.load(context, window, prints_first)?;
             let horizon =
                 later.first().map_or(batch.horizon, |next| batch.horizon.min(next.first.min(next.last)));
-            if let Some(sampler) = &mut sampler {
+            if let Some(sampler) = &sampler {
                 self.print_made(context, sampler, horizon, out)?;
             }
             self.print(context, horizon, out)?;

@@ -120,13 +120,10 @@ pub(super) fn text<'p>(
                     Some(stand_in) => format!("{level}{stand_in}").into(),
                     None if function.offset == 0 => format!("{level}{:016}", 0).into(),
                     None => {
-                        let digit = |place: u32| {
-                            char::from(b"0123456789abcdef"[(function.offset >> (4 * place) & 15) as usize])
-                        };
-                        let mut text = String::with_capacity(22);
-                        text.extend([level, "0x"]);
-                        text.extend((0..16).rev().map(digit));
-                        text.into()
+                        let digit =
+                            |at: usize| b"0123456789abcdef"[(function.offset >> (60 - 4 * at) & 15) as usize];
+                        let digits: [u8; 16] = std::array::from_fn(digit);
+                        [level, "0x", str::from_utf8(&digits).unwrap_or_default()].concat().into()
                     }
                 },
             }

@@ -16,7 +16,7 @@ use crate::resolve::Location;
 use crate::workers;
 
 /// Long enough to make handing a piece over cheap, and short enough to stay in a core's cache.
-const PIECE_SIZE: usize = 128 << 10;
+const PIECE_SIZE: usize = 64 << 10;
 
 /// Counts the samples that the trace gives.
 pub(crate) fn count(context: &Context, detail: &Detail, counters: &mut [Counter]) -> Result<(), Error> {
@@ -25,22 +25,28 @@ pub(crate) fn count(context: &Context, detail: &Detail, counters: &mut [Counter]
     let needs_no_order = Itrace { errors: None, timeless: false, ..itrace.clone() } == every_instruction
         && detail.time == TimeDetail::None
         && context.filter.times.is_everything();
+    counters.iter_mut().for_each(|counter| counter.resolver.forget_task());
     if needs_no_order {
         count_exactly(context, pt, detail, counters)
     } else {
-        count_samples(context, detail, counters)
+        share_samples(context, counters, |counter, moment, sample| {
+            counter.count(context, detail, moment, sample, 1)
+        })
     }
 }
 
-/// Decoding goes on in one worker while the others count.
-fn count_samples(context: &Context, detail: &Detail, counters: &mut [Counter]) -> Result<(), Error> {
-    let Some(sampler) = Sampler::new(context, false).map(Mutex::new) else { return Ok(()) };
-    workers::share(counters, 0..counters.len(), |counter, _| {
+/// Gives each sample that the trace makes to one of the `workers`, with its moment.
+pub(crate) fn share_samples<W: Send>(
+    context: &Context,
+    workers: &mut [W],
+    count: impl Fn(&mut W, u64, &Sample<'_>) + Sync,
+) -> Result<(), Error> {
+    let Some(sampler) = Sampler::new(context, false) else { return Ok(()) };
+    workers::share(workers, 0..workers.len(), |worker, _| {
         let mut list = MadeList::default();
-        counter.resolver.forget_task();
-        while sampler.lock().unwrap_or_else(PoisonError::into_inner).fill(&mut list, u64::MAX)? {
+        while sampler.fill(&mut list, u64::MAX)? {
             for made in list.samples.iter().filter(|made| made.fault.is_none()) {
-                counter.count(context, detail, made.moment, &list.sample(made), 1);
+                count(worker, made.moment, &list.sample(made));
             }
         }
         Ok(())
@@ -74,7 +80,6 @@ fn count_exactly(context: &Context, pt: &Pt, detail: &Detail, counters: &mut [Co
         }
         let mut counts = profiler.take_counts();
         counts.sort_unstable();
-        counter.resolver.forget_task();
         add_counts(context, pt, detail, &counts, profiler.image_mut(), counter);
         Ok(())
     })
@@ -96,26 +101,30 @@ fn add_counts(
         let ((owner, moment), section) = (memory.owner(same[0].owner), same[0].section);
         let (mapping, names) = (memory.mapping_of(section), memory.names_of(section));
         (sample.pid, sample.tid, sample.cpu) = (owner.runner.pid, owner.runner.tid, owner.cpu);
-        let mut add = |offset, times| {
-            sample.period = times;
-            counter.count_at(
-                context,
-                detail,
-                moment,
-                &sample,
-                Location { binary: mapping.binary, offset, is_return: false },
-            );
-        };
-        let mut total = 0;
+        let (mut places, mut total) = (Vec::new(), 0);
         for &Count { instructions, times, .. } in same {
             let all = times * u64::from(instructions.count());
             let start_of = |address| names.symbol(mapping.offset_of(address)).map(|symbol| symbol.start);
             match by_function.then(|| start_of(instructions.start())).flatten() {
-                Some(start) if start_of(instructions.last()) == Some(start) => add(start, all),
-                _ => instructions.addresses().for_each(|address| add(mapping.offset_of(address), times)),
+                Some(start) if start_of(instructions.last()) == Some(start) => add(&mut places, start, all),
+                _ => instructions.addresses().for_each(|at| add(&mut places, mapping.offset_of(at), times)),
             }
             total += all;
         }
+        for (offset, times) in places {
+            sample.period = times;
+            let at = Location { binary: mapping.binary, offset, is_return: false };
+            counter.count_at(context, detail, moment, &sample, at);
+        }
         context.traces.samples.fetch_add(total, Relaxed);
+    }
+}
+
+/// Adds to the count of `offset`. Blocks overlap by few instructions, so only the last places are searched.
+fn add(places: &mut Vec<(u64, u64)>, offset: u64, times: u64) {
+    let mut later = places.iter_mut().rev().take(16).take_while(|place| place.0 >= offset);
+    match later.find(|place| place.0 == offset) {
+        Some(place) => place.1 += times,
+        None => places.push((offset, times)),
     }
 }

@@ -4,7 +4,7 @@
 //! | --- | --- |
 //! | `collect`, `settings`, `rings`, `schedule` | find the traces, how they were made, and who ran when |
 //! | `memory` | show the decoder the code of whoever runs |
-//! | `path` | decode the rings side by side, in order of time |
+//! | `path`, `paths` | decode the rings piece by piece, on any core |
 //! | `sampler`, `calls`, `functions`, `sample` | make samples of the path, with call stacks |
 //! | `count`, `inject`, `timeline` | turn them into a profile, a recording or Perfetto slices |
 //! | `problems` | say what could not be decoded |
@@ -18,6 +18,7 @@ mod inject;
 mod itrace;
 mod memory;
 mod path;
+mod paths;
 mod problems;
 mod rings;
 mod sample;
@@ -29,7 +30,7 @@ mod tests;
 mod timeline;
 
 pub(crate) use collect::Collected;
-pub(crate) use count::count;
+pub(crate) use count::{count, share_samples};
 pub(crate) use events::SYNTHETIC;
 pub use itrace::{Branches, Errors, Itrace, ItraceError, Period};
 pub(crate) use problems::perf_error;
@@ -61,12 +62,12 @@ impl Recording {
         self
     }
 
-    /// For the analyses that read recorded branch stacks only.
+    /// For an analysis that reads recorded branch stacks only.
     pub(crate) fn refuse_itrace(&self) -> Result<(), Error> {
         if self.itrace.as_ref().is_some_and(Itrace::makes_anything) && self.has_trace() {
             let remedy =
                 "first run `perfscope inject --itrace=i2003il32 --strip -o FILE`, and read that file";
-            return Err(Error::Request(format!("branches are not counted straight from a trace; {remedy}")));
+            return Err(Error::Request(format!("paths are not counted straight from a trace; {remedy}")));
         }
         Ok(())
     }

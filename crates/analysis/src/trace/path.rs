@@ -1,55 +1,60 @@
-//! One ring's path, decoded a little at a time.
+//! The path through one piece of a ring, decoded a little at a time or all at once.
 
-use std::io;
+use perfscope_pt::{Decoder, Item};
 
-use perfscope_pt::{Decoder, Item, Piece};
-
-use super::Pt;
 use super::memory::Memory;
-use super::rings::Ring;
-use crate::recording::Context;
+use super::schedule::Runner;
 
-const PIECE_SIZE: usize = 64 << 10;
-/// Few enough to stay in the fastest cache.
-const ITEMS_AT_ONCE: usize = 256;
+/// It has the code that it has read so far, and may have read it for any ring.
+pub(super) type Reader<'a> = Box<Decoder<Memory<'a>>>;
 
+/// An item, in terms that do not depend on which decoder gave it.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Entry {
+    Item(Item),
+    Runner(Runner),
+    /// The code that runs next shows that this time has passed.
+    Proven(u64),
+}
+
+#[derive(Default)]
 pub(super) struct Path<'a> {
-    pieces: Box<dyn Iterator<Item = io::Result<Piece>> + Send + 'a>,
-    decoder: Decoder<Memory<'a>>,
-    items: Vec<Item>,
-    next: usize,
+    pub(super) entries: Vec<Entry>,
+    /// The decoder, while the piece has more.
+    pub(super) rest: Option<Reader<'a>>,
 }
 
 impl<'a> Path<'a> {
-    pub(super) fn new(context: &'a Context, pt: &'a Pt, ring: &'a Ring) -> Self {
-        let decoder = Decoder::new(pt.settings.config, Memory::new(context, pt, ring));
-        Self { pieces: Box::new(ring.pieces(PIECE_SIZE)), decoder, items: Vec::new(), next: 0 }
-    }
-
-    pub(super) fn memory(&self) -> &Memory<'a> {
-        self.decoder.image()
-    }
-
-    #[inline]
-    pub(super) fn next(&mut self) -> io::Result<Option<Item>> {
-        if self.next == self.items.len() {
-            self.refill()?;
-        }
-        let item = self.items.get(self.next).copied();
-        self.next += usize::from(item.is_some());
-        Ok(item)
-    }
-
-    fn refill(&mut self) -> io::Result<()> {
-        self.items.clear();
-        self.next = 0;
-        while self.items.len() < ITEMS_AT_ONCE {
-            if self.decoder.step(&mut |item| self.items.push(item)) {
-                continue;
+    /// Replaces the entries with about `count` further ones. At the end of the piece, gives up its decoder.
+    pub(super) fn decode(&mut self, count: usize) -> Option<Reader<'a>> {
+        let Self { entries, rest } = self;
+        entries.clear();
+        let decoder = rest.as_mut()?;
+        while entries.len() < count {
+            let (start, proven, mut has_owner) = (entries.len(), decoder.image().proven_time(), false);
+            let goes_on = decoder.step(&mut |item| {
+                has_owner |= matches!(item, Item::Owner(_));
+                entries.push(Entry::Item(item));
+            });
+            if has_owner || decoder.image().proven_time() != proven {
+                explain(entries, start, decoder.image());
             }
-            let Some(piece) = self.pieces.next() else { break };
-            self.decoder.load(piece?);
+            if !goes_on {
+                return rest.take();
+            }
         }
-        Ok(())
+        None
     }
+}
+
+/// Adds what `memory` knows of the entries from `start` on, which are those of one event.
+#[cold]
+fn explain(entries: &mut Vec<Entry>, start: usize, memory: &Memory<'_>) {
+    let mut last_runners = start;
+    for (index, entry) in entries.iter_mut().enumerate().skip(start) {
+        if let Entry::Item(Item::Owner(owner)) = *entry {
+            (*entry, last_runners) = (Entry::Runner(memory.owner(owner).0.runner), index + 1);
+        }
+    }
+    entries.insert(last_runners, Entry::Proven(memory.proven_time()));
 }

@@ -28,6 +28,10 @@ pub(crate) enum Transfer {
 }
 
 impl Transfer {
+    pub(super) const CALLS: [Self; 5] =
+        [Self::Call, Self::Syscall, Self::Interrupt, Self::VmEntry, Self::HardwareInterrupt];
+    pub(super) const RETURNS: [Self; 3] = [Self::Return, Self::Sysret, Self::InterruptReturn];
+
     #[inline]
     pub(super) fn of(kind: Kind) -> Self {
         match kind {
@@ -46,12 +50,12 @@ impl Transfer {
 
     #[inline]
     pub(crate) fn calls(self) -> bool {
-        matches!(self, Self::Call | Self::Syscall | Self::Interrupt | Self::VmEntry | Self::HardwareInterrupt)
+        Self::CALLS.contains(&self)
     }
 
     #[inline]
     pub(crate) fn returns(self) -> bool {
-        matches!(self, Self::Return | Self::Sysret | Self::InterruptReturn)
+        Self::RETURNS.contains(&self)
     }
 }
 

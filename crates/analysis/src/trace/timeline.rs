@@ -39,7 +39,7 @@ impl Recording {
             named: FxHashMap::default(),
         };
         let (mut rows, mut list, mut start) = (FxHashMap::<_, Row>::default(), MadeList::default(), None);
-        if let (Some(pt), Some(mut sampler)) = (&context.traces.pt, Sampler::new(&context, true)) {
+        if let (Some(pt), Some(sampler)) = (&context.traces.pt, Sampler::new(&context, true)) {
             let mut functions = Functions::new(&context, pt);
             while sampler.fill(&mut list, u64::MAX)? {
                 for made in &mut list.samples {

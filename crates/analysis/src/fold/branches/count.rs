@@ -83,25 +83,43 @@ impl SpanCounter {
     ) -> Result<(), Error> {
         let mut buffer = std::mem::take(&mut self.buffer);
         chunk.load(context, &mut buffer)?;
-        self.places.resolver.forget_task();
-        self.cache.resize(1 << CACHE_BITS, Slot::default());
-        self.totals.resize(context.metadata.events.len(), Totals::default());
-        let suits = if spans == Spans::Blocks { has_every_branch } else { has_branches };
-        chunk.visit(context, &buffer, |moment, _, item| match item {
-            Item::Sample(sample) if suits(&context.metadata.events[sample.event].attr) => {
-                let thread = self.places.enter(context, detail, moment, sample);
-                let cpu = if detail.cpus { sample.cpu } else { -1 };
-                self.count(
-                    context,
-                    spans,
-                    sample,
-                    thread.map(|thread| Owner { event: sample.event as u32, thread, cpu }),
-                );
+        self.begin(context);
+        chunk.visit(context, &buffer, |moment, _, item| {
+            if let Item::Sample(sample) = item {
+                self.count_sample(context, spans, detail, moment, sample);
             }
-            _ => {}
         });
         self.buffer = buffer;
         Ok(())
+    }
+
+    /// Call this when the timeline or the events may have grown.
+    pub(super) fn begin(&mut self, context: &Context) {
+        self.places.resolver.forget_task();
+        self.cache.resize(1 << CACHE_BITS, Slot::default());
+        self.totals.resize(context.metadata.events.len(), Totals::default());
+    }
+
+    #[inline]
+    pub(super) fn count_sample(
+        &mut self,
+        context: &Context,
+        spans: Spans,
+        detail: &Detail,
+        moment: u64,
+        sample: &Sample<'_>,
+    ) {
+        let suits = if spans == Spans::Blocks { has_every_branch } else { has_branches };
+        if suits(&context.metadata.events[sample.event].attr) {
+            let thread = self.places.enter(context, detail, moment, sample);
+            let cpu = if detail.cpus { sample.cpu } else { -1 };
+            self.count(
+                context,
+                spans,
+                sample,
+                thread.map(|thread| Owner { event: sample.event as u32, thread, cpu }),
+            );
+        }
     }
 
     fn count(&mut self, context: &Context, spans: Spans, sample: &Sample<'_>, owner: Option<Owner>) {

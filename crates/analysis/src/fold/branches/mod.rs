@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::profile::{EventId, FrameId, Profile, ThreadId};
 use crate::recording::Recording;
 use crate::trust::{Finding, Unresolved, percent};
-use crate::workers;
+use crate::{trace, workers};
 
 /// What [`Recording::branches`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,13 +96,16 @@ impl Recording {
     pub fn branches(self, spans: Spans, detail: &Detail) -> Result<BranchProfile, Error> {
         let detail = &Detail { inlines: false, ..detail.clone() };
         let mut counters: Vec<_> = (0..self.workers()).map(|_| SpanCounter::default()).collect();
-        self.refuse_itrace()?;
         let (context, census) = self.read(true, |context, batch| {
             workers::share(&mut counters, batch.chunks.into_iter(), |counter, chunk| {
                 counter.count_chunk(context, spans, detail, chunk)
             })
         })?;
         check_events(&context.metadata, spans)?;
+        counters.iter_mut().for_each(|counter| counter.begin(&context));
+        trace::share_samples(&context, &mut counters, |counter, moment, sample| {
+            counter.count_sample(&context, spans, detail, moment, sample)
+        })?;
 
         let mut tables =
             Tables::new(&context, &census, detail, counters.iter().map(|counter| &counter.places));
@@ -154,7 +157,7 @@ fn check_events(metadata: &Metadata, spans: Spans) -> Result<(), Error> {
     let any = |test: fn(&Attr) -> bool| metadata.events.iter().any(|event| test(&event.attr));
     let problem = match spans {
         _ if !any(has_branches) => {
-            "its samples have no branch records: record with -b, or make them from a trace with `inject`"
+            "its samples have no branch records: record with -b, or make them from a trace with --itrace=i2003il32"
         }
         Spans::Blocks if !any(has_every_branch) => {
             "it keeps only some kinds of branch, which does not show blocks: record with -b"

@@ -52,6 +52,7 @@ impl Tables {
     }
 
     pub(super) fn finish(mut self, context: &Context, unresolved: &Unresolved) -> Profile {
+        context.traces.amend(context, &mut self.profile.trust);
         self.profile.trust.findings.extend(unresolved.findings(context));
         self.profile
     }

@@ -6,6 +6,7 @@ mod pace;
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 
 use perfscope_format::record::context;
 use perfscope_pt::{Block, Fault, Item};
@@ -15,7 +16,8 @@ use super::calls::{Calls, Step};
 use super::events::Kind;
 use super::functions::Functions;
 use super::memory::END_OF_TIME;
-use super::path::Path;
+use super::path::Entry;
+use super::paths::{Paths, Position, Turn};
 use super::sample::{Flags, Made, MadeList, Transfer};
 use super::schedule::Runner;
 use super::{Branches, Itrace, Pt};
@@ -27,8 +29,14 @@ use pace::Pace;
 const SAMPLES_AT_ONCE: usize = 2048;
 const BYTES_AT_ONCE: usize = 64 << 10;
 
+/// For any number of workers, which take turns.
 pub(crate) struct Sampler<'a> {
-    rings: Vec<(Path<'a>, State)>,
+    paths: Paths<'a>,
+    progress: Mutex<Progress<'a>>,
+}
+
+struct Progress<'a> {
+    rings: Vec<(Position<'a>, State)>,
     /// The rings that have not ended, by the time that they have reached.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
     maker: Maker<'a>,
@@ -67,16 +75,20 @@ struct Maker<'a> {
     thread_numbers: FxHashMap<(i32, i32), usize>,
     /// Present if calls are followed.
     functions: Option<Functions<'a>>,
+    /// A bit for each [`Transfer`] that gets a sample: within the trace, and where it ends.
+    wanted_branches: [u32; 2],
     to_skip: u64,
+    /// Whether the filter lets every time and CPU through.
+    keeps_all: bool,
 }
 
 impl<'a> Sampler<'a> {
     /// `None` without a trace to decode. With `depths`, each sample has [`Made::depth`].
     pub(crate) fn new(context: &'a Context, depths: bool) -> Option<Self> {
         let (pt, itrace) = (context.traces.pt.as_ref()?, &context.traces.itrace);
-        let start = |(index, ring)| {
+        let start = |ring| {
             let state = State {
-                ring: index,
+                ring,
                 runner: Runner { pid: -1, tid: -1 },
                 thread: 0,
                 time: 0,
@@ -88,7 +100,7 @@ impl<'a> Sampler<'a> {
                 is_aborting: false,
                 ratio: 0,
             };
-            (Path::new(context, pt, ring), state)
+            (Position::default(), state)
         };
         let maker = Maker {
             context,
@@ -97,15 +109,36 @@ impl<'a> Sampler<'a> {
             threads: Vec::new(),
             thread_numbers: FxHashMap::default(),
             functions: (depths || itrace.calls > 0).then(|| Functions::new(context, pt)),
+            wanted_branches: [false, true].map(|ends_trace| wanted_branches(itrace, ends_trace)),
             to_skip: itrace.skip,
+            keeps_all: context.filter.times.is_everything() && context.filter.cpus.is_empty(),
         };
         let queue = (0..pt.rings.len()).map(|ring| Reverse((0, ring))).collect();
-        Some(Self { rings: pt.rings.iter().enumerate().map(start).collect(), queue, maker })
+        let progress = Mutex::new(Progress { rings: (0..pt.rings.len()).map(start).collect(), queue, maker });
+        Some(Self { paths: Paths::new(context, pt), progress })
     }
 
     /// Replaces `list` with the next samples before the time `horizon`. Returns whether there were any.
     /// A trace without time comes after everything that has one.
-    pub(crate) fn fill(&mut self, list: &mut MadeList, horizon: u64) -> Result<bool, Error> {
+    pub(crate) fn fill(&self, list: &mut MadeList, horizon: u64) -> Result<bool, Error> {
+        Ok(self.fill_then(list, horizon, |_| ())?.is_some())
+    }
+
+    /// The same, and shows the last sample to `then` before any later ones are made.
+    pub(crate) fn fill_then<T>(
+        &self,
+        list: &mut MadeList,
+        horizon: u64,
+        then: impl FnOnce(&Made) -> T,
+    ) -> Result<Option<T>, Error> {
+        let turn = self.paths.take_turn();
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner).fill(&turn, list, horizon)?;
+        Ok(list.samples.last().map(then))
+    }
+}
+
+impl<'a> Progress<'a> {
+    fn fill(&mut self, turn: &Turn<'_, 'a>, list: &mut MadeList, horizon: u64) -> Result<(), Error> {
         list.clear();
         let horizon = if self.maker.pt.settings.clock.is_none() && horizon < u64::MAX { 0 } else { horizon };
         let has_room =
@@ -116,13 +149,13 @@ impl<'a> Sampler<'a> {
         {
             self.queue.pop();
             let rival = self.queue.peek().map_or((u64::MAX, usize::MAX), |rival| rival.0);
-            let (path, state) = &mut self.rings[ring];
-            while let Some(item) = path.next().map_err(Error::Read)? {
-                state.proven_time = path.memory().proven_time();
-                match item {
-                    Item::Block(block) => self.maker.block(state, block, list),
-                    Item::Owner(owner) => self.maker.switch(state, path.memory().owner(owner).0.runner),
-                    _ => self.maker.other(state, item, list),
+            let (position, state) = &mut self.rings[ring];
+            while let Some(entry) = turn.next(ring, position).map_err(Error::Read)? {
+                match entry {
+                    Entry::Item(Item::Block(block)) => self.maker.block(state, block, list),
+                    Entry::Item(item) => self.maker.other(state, *item, list),
+                    Entry::Runner(runner) => self.maker.switch(state, *runner),
+                    Entry::Proven(time) => state.proven_time = state.proven_time.max(*time),
                 }
                 if state.time != time && ((state.time, ring) > rival || state.time >= horizon)
                     || !has_room(list)
@@ -134,15 +167,29 @@ impl<'a> Sampler<'a> {
         }
         let samples = list.samples.iter().filter(|made| made.fault.is_none()).count();
         self.maker.context.traces.samples.fetch_add(samples as u64, Relaxed);
-        Ok(!list.samples.is_empty())
+        Ok(())
     }
+}
+
+fn wanted_branches(itrace: &Itrace, ends_trace: bool) -> u32 {
+    let bits = |transfers: &[Transfer]| transfers.iter().map(|&transfer| 1 << transfer as u32).sum::<u32>();
+    let calls = if ends_trace { u32::MAX } else { bits(&Transfer::CALLS) | bits(&[Transfer::Abort]) };
+    let returns = bits(&Transfer::RETURNS) | bits(&[Transfer::Begin]);
+    itrace.branches.map_or(0, |branches| match branches {
+        Branches::All => u32::MAX,
+        Branches::Calls => calls,
+        Branches::Returns => returns,
+        Branches::CallsAndReturns => calls | returns,
+    })
 }
 
 impl Maker<'_> {
     fn switch(&mut self, state: &mut State, runner: Runner) {
         // Each CPU has an idle thread of its own.
         let key = (runner.tid, if runner.tid > 0 { -1 } else { self.pt.rings[state.ring].cpu });
-        state.runner = runner;
+        if std::mem::replace(&mut state.runner, runner) != runner {
+            state.proven_time = 0;
+        }
         state.thread = *self.thread_numbers.entry(key).or_insert_with(|| {
             self.threads.push(Thread::default());
             self.threads.len() - 1
@@ -150,7 +197,7 @@ impl Maker<'_> {
     }
 
     #[inline]
-    fn block(&mut self, state: &mut State, block: Block, list: &mut MadeList) {
+    fn block(&mut self, state: &mut State, block: &Block, list: &mut MadeList) {
         let (instructions, count) = (block.instructions, u64::from(block.instructions.count()));
         let is_branch = block.taken || block.disables;
         let transfer = if is_branch { Transfer::of(block.kind) } else { Transfer::None };
@@ -173,7 +220,7 @@ impl Maker<'_> {
     fn sample_instructions(
         &mut self,
         state: &mut State,
-        block: Block,
+        block: &Block,
         transfer: Transfer,
         list: &mut MadeList,
     ) {
@@ -192,7 +239,7 @@ impl Maker<'_> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn branch(&mut self, state: &mut State, step: Step, list: &mut MadeList) {
         let Step { transfer, from, to, ends_trace, .. } = step;
         let moment = self.moment(state, state.time);
@@ -206,16 +253,7 @@ impl Maker<'_> {
             thread.last_branches.truncate(self.itrace.last_branches - 1);
             thread.last_branches.push_front([from, to, flags]);
         }
-        let is_call = || transfer.calls() || ends_trace || transfer == Transfer::Abort;
-        let is_return = || transfer.returns() || transfer == Transfer::Begin;
-        let is_wanted = match self.itrace.branches {
-            None => false,
-            Some(Branches::All) => true,
-            Some(Branches::Calls) => is_call(),
-            Some(Branches::Returns) => is_return(),
-            Some(Branches::CallsAndReturns) => is_call() || is_return(),
-        };
-        if is_wanted {
+        if self.wanted_branches[usize::from(ends_trace)] >> transfer as u32 & 1 != 0 {
             let mut made = Made {
                 addr: to,
                 length: step.next.wrapping_sub(from) as u8,
@@ -227,6 +265,7 @@ impl Maker<'_> {
         }
     }
 
+    #[inline(never)]
     fn other(&mut self, state: &mut State, item: Item, list: &mut MadeList) {
         let step = |transfer, from, to, ends_trace| Step {
             transfer,
@@ -299,7 +338,7 @@ impl Maker<'_> {
         if self.pt.settings.clock.is_some() { time.max(state.proven_time) } else { END_OF_TIME }
     }
 
-    #[inline]
+    #[inline(always)]
     fn made(&self, state: &State, time: u64, ip: u64) -> Made {
         Made {
             moment: self.moment(state, time),
@@ -318,21 +357,11 @@ impl Maker<'_> {
     }
 
     /// Adds the call chain and the last branches, as far as they are wanted.
-    #[inline]
+    #[inline(always)]
     fn push_with_history(&mut self, state: &State, kind: Kind, mut made: Made, list: &mut MadeList) {
         if self.itrace.calls > 0 || self.itrace.last_branches > 0 {
             let (thread, start) = (&self.threads[state.thread], list.bytes.len() as u32);
-            let mut level = None;
-            for address in
-                [made.ip].into_iter().chain(thread.calls.return_addresses()).take(self.itrace.calls)
-            {
-                let marker =
-                    if address >= self.pt.settings.kernel_start { context::KERNEL } else { context::USER };
-                if level.replace(marker) != Some(marker) {
-                    list.bytes.extend(marker.to_le_bytes());
-                }
-                list.bytes.extend(address.to_le_bytes());
-            }
+            self.add_call_chain(thread, made.ip, &mut list.bytes);
             made.branches_start = Some(list.bytes.len() as u32);
             thread.last_branches.iter().flatten().for_each(|word| list.bytes.extend(word.to_le_bytes()));
             made.extra = start..list.bytes.len() as u32;
@@ -340,12 +369,24 @@ impl Maker<'_> {
         self.push(kind, made, list);
     }
 
-    #[inline]
+    fn add_call_chain(&self, thread: &Thread, ip: u64, bytes: &mut Vec<u8>) {
+        let mut level = None;
+        for address in [ip].into_iter().chain(thread.calls.return_addresses()).take(self.itrace.calls) {
+            let marker =
+                if address >= self.pt.settings.kernel_start { context::KERNEL } else { context::USER };
+            if level.replace(marker) != Some(marker) {
+                bytes.extend(marker.to_le_bytes());
+            }
+            bytes.extend(address.to_le_bytes());
+        }
+    }
+
+    #[inline(always)]
     fn push(&mut self, kind: Kind, made: Made, list: &mut MadeList) {
         let Some(event) = self.pt.events.of(kind) else { return };
         if self.to_skip > 0 {
             self.to_skip -= 1;
-        } else if self.context.filter.covers_place(made.time, made.cpu) {
+        } else if self.keeps_all || self.context.filter.covers_place(made.time, made.cpu) {
             return list.samples.push(Made { event, ..made });
         }
         // A sample that is dropped must not fill the list, or it would look like the last.

@@ -48,7 +48,8 @@ fn elf(base: u64) -> Vec<u8> {
     let fields = |out: &mut Vec<u8>, fields: &[(u64, usize)]| {
         fields.iter().for_each(|&(value, size)| out.extend(&value.to_le_bytes()[..size]));
     };
-    let (mut code, mut symbols, mut names) = (Vec::new(), vec![0; 24], vec![0]);
+    let (mut code, mut symbols, mut names) = (Vec::new(), vec![0; 24], b"\0_text\0".to_vec());
+    fields(&mut symbols, &[(1, 4), (0x10, 2), (1, 2), (base + CODE, 8), (0, 8)]);
     for (name, body) in FUNCTIONS {
         fields(
             &mut symbols,
@@ -219,6 +220,16 @@ impl Fixture {
         let symbols =
             format!("{KERNEL:x} T _text\n{:x} T handler\n{:x} T _etext\n", KERNEL + 0x30, KERNEL + 0x100);
         fs::write(copies.join("kallsyms"), symbols).unwrap();
+        self.kernel_mapping()
+    }
+
+    /// Writes the file `vmlinux`, whose code is the program's, for a kernel that was moved by `slide` as it booted.
+    pub(super) fn vmlinux(&mut self, slide: u64) -> &mut Self {
+        fs::write(self.path("vmlinux"), elf(KERNEL - slide - CODE)).unwrap();
+        self.kernel_mapping()
+    }
+
+    fn kernel_mapping(&mut self) -> &mut Self {
         let path = Text(b"[kernel.kallsyms]_text");
         let mmap =
             Mmap { pid: -1, tid: 0, address: KERNEL, length: 0x1000, offset: KERNEL, file: None, path };

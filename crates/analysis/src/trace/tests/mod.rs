@@ -2,13 +2,16 @@
 
 mod calls;
 mod fixture;
+mod sharing;
 
 use std::fs::{self, File};
 
 use perfscope_format::{Reader, Record, Writer};
 use perfscope_pt::{Encoder, Packet};
 
-use crate::profile::Profile;
+use crate::branches::Spans;
+use crate::names::NameOptions;
+use crate::profile::{FrameId, Profile};
 use crate::{Detail, Filter, Recording};
 use fixture::{Fixture, KERNEL, Recorded, Setup, at, script};
 
@@ -237,6 +240,60 @@ fn kernel_code_comes_from_a_kcore_folder() {
     let mut fixture = Fixture::of(&trace.disable(None).take());
     fixture.kernel_copy();
     assert_eq!(counts(&exact(&fixture.finish())), ["seven:handler=2", "seven:restorer=1"]);
+}
+
+#[test]
+fn kernel_code_comes_from_vmlinux_wherever_it_was_loaded() {
+    let in_kernel = |function| KERNEL + at(function) - at("main");
+    let trace = &mut Encoder::new();
+    trace.sync(Some(at("leaf")), Some(5)).interrupt(at("leaf"), Some(in_kernel("spin"))).conditional(true);
+    let trace = trace.conditional(false).indirect(at("restorer")).disable(None).take();
+    for slide in [0, 0x20_0000] {
+        let mut fixture = Fixture::of(&trace);
+        let names =
+            NameOptions { vmlinux: Some(fixture.vmlinux(slide).path("vmlinux")), ..NameOptions::default() };
+        let recorded = fixture.finish();
+        for letters in ["i1i", "i1ig"] {
+            let profile =
+                recorded.open(letters).with_names(names.clone()).profile(&Detail::default()).unwrap();
+            assert_eq!(counts(&profile), ["seven:restorer=1", "seven:spin=5"]);
+            assert_eq!(profile.trust.findings, []);
+        }
+        assert_eq!(
+            script(recorded.open("i3i").with_names(names), "ip,sym,insn")[0],
+            "ffffffff81000050 spin insn: 90"
+        );
+    }
+    let mut fixture = Fixture::of(&trace);
+    fixture.vmlinux(0);
+    let without = fixture.finish().open("i1i").profile(&Detail::default()).unwrap();
+    assert!(finding(&without, "trace_missing_code").contains("[kernel.kallsyms]"));
+}
+
+#[test]
+fn branches_are_counted_straight_from_a_trace_as_from_its_samples() {
+    let recorded = Fixture::of(&[calls(), vec![2, 0xff]].concat()).finish();
+    let path = recorded.0.path().join("injected");
+    recorded
+        .open("i3il4")
+        .inject(true, |metadata| Writer::file(File::create(&path)?, metadata, None))
+        .unwrap();
+    for (spans, total) in [(Spans::Branches(0), 11), (Spans::Blocks, 8)] {
+        let [straight, injected] =
+            [recorded.open("i3il4"), Recording::open(&path).unwrap()].map(|recording| {
+                let counted = recording.branches(spans, &Detail::default()).unwrap();
+                finding(&counted.profile, "trace_damaged");
+                let name = |frame: FrameId| counted.profile[counted.profile[frame].function].name.clone();
+                counted
+                    .spans
+                    .iter()
+                    .map(|span| (name(span.from), name(span.to), span.count))
+                    .collect::<Vec<_>>()
+            });
+        assert_eq!((straight.iter().map(|span| span.2).sum::<u64>(), straight), (total, injected));
+    }
+    let refusal = recorded.open("i3i").branches(Spans::Blocks, &Detail::default()).unwrap_err();
+    assert!(refusal.to_string().contains("--itrace="));
 }
 
 #[test]
