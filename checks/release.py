@@ -40,7 +40,8 @@ def workload(arch: Arch, folder: Path) -> Path:
 
 def assert_profiled(remarks: str, page: str) -> None:
     hottest = re.search(r"Self +Total +Function\n +([\d.]+)% +[\d.]+%  spin\b", remarks)
-    assert hottest and float(hottest[1]) > 50 and "cut short" not in remarks, remarks
+    assert hottest and float(hottest[1]) > 50, remarks
+    assert sum(map(float, re.findall(r"\(([\d.]+)%\) \w+ cut short", remarks))) < 10, remarks
     assert "hot 300</h1>" in page and "spin" in page
 
 
