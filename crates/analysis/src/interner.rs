@@ -162,7 +162,7 @@ impl<T: Hash + Eq + Copy> StackInterner<T> {
 
     /// Numbers a stack without looking for it, or letting it be found.
     pub(crate) fn add_once(&mut self, frames: &[T]) -> StackId {
-        self.stacks.push(frames.iter().copied())
+        self.stacks.push_slice(frames)
     }
 
     pub(crate) fn into_stacks(self) -> Stacks<T> {

@@ -3,6 +3,11 @@
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
+/// Frees `value` on a thread that nobody waits for. A command ends before that would.
+pub(crate) fn discard(value: impl Send + 'static) {
+    let _ = thread::Builder::new().spawn(move || drop(value));
+}
+
 /// Has the workers take `jobs` in order, each on a thread of its own, until one fails.
 ///
 /// These are not rayon's threads, because a job may wait for an earlier one, and a rayon thread that waits

@@ -36,10 +36,11 @@ impl Entries {
         }
     }
 
-    /// The whole list, once `translate` has had each run of it with the position of its worker.
-    pub(super) fn finish<T: Send>(
+    /// The whole list, once `translate` has had each run of it with the position of its worker. A few
+    /// tallies are shared among the runs.
+    pub(super) fn finish<T: Default + Send>(
         mut ends: Vec<Self>,
-        translate: impl Fn(usize, &mut [Entry]) -> T + Sync,
+        translate: impl Fn(usize, &mut [Entry], T) -> T + Sync,
     ) -> (Vec<Entry>, Vec<T>) {
         ends.iter_mut().for_each(Self::flush);
         let take =
@@ -56,8 +57,11 @@ impl Entries {
             .into_iter()
             .filter_map(|(run, worker)| Some((worker, rest.split_off_mut(..run.len())?)))
             .collect();
-        let results = runs.into_par_iter().map(|(worker, run)| translate(worker, run)).collect();
-        (entries, results)
+        let tallies = runs
+            .into_par_iter()
+            .fold(T::default, |tally, (worker, run)| translate(worker, run, tally))
+            .collect();
+        (entries, tallies)
     }
 }
 

@@ -43,11 +43,12 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     let dictionaries: Vec<_> = (threads.into_iter().zip(places).zip(stacks))
         .map(|((threads, places), stacks)| Dictionary { threads, places, stacks })
         .collect();
-    let (entries, nameless) =
-        Entries::finish(entries, |worker, run| dictionaries[worker].translate(run, &locations, &named));
+    let (entries, nameless) = Entries::finish(entries, |worker, run, unresolved| {
+        dictionaries[worker].translate(run, &locations, &named, unresolved)
+    });
     (profile.stacks, profile.entries) = (merged, entries);
     let mut unresolved = Unresolved::default();
-    nameless.into_iter().for_each(|of_run| unresolved.merge(of_run));
+    nameless.into_iter().for_each(|part| unresolved.merge(part));
     entries::join(&mut profile.entries, detail.time == TimeDetail::Exact);
     filter_by_code(context, &mut profile);
 
@@ -111,8 +112,13 @@ pub(super) fn threads(context: &Context, counter: &Counter) -> impl Iterator<Ite
 
 impl Dictionary {
     /// Puts the profile's numbers in `entries`, and counts those without a name.
-    fn translate(&self, entries: &mut [Entry], locations: &[Location], named: &Named) -> Unresolved {
-        let mut unresolved = Unresolved::default();
+    fn translate(
+        &self,
+        entries: &mut [Entry],
+        locations: &[Location],
+        named: &Named,
+        mut unresolved: Unresolved,
+    ) -> Unresolved {
         for entry in entries {
             let place = self.places[entry.leaf.index()].index();
             unresolved.count(locations[place].binary, named.has_name[place], entry.samples);
@@ -164,7 +170,7 @@ fn merge_stacks(tables: Vec<Stacks>) -> (Stacks, Vec<Vec<StackId>>) {
     let mut new_ids: Vec<Vec<StackId>> =
         tables.iter().map(|table| vec![StackId::default(); table.len()]).collect();
     for same in all.chunk_by(|a, b| order(a, b).is_eq()) {
-        let new = merged.push(frames(&same[0]).iter().copied());
+        let new = merged.push_slice(frames(&same[0]));
         same.iter().for_each(|&(_, part, id)| new_ids[part as usize][id.index()] = new);
     }
     (merged, new_ids)

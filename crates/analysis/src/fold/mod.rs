@@ -93,6 +93,8 @@ impl Recording {
         })?;
         trace::count(&context, detail, &mut counters)?;
         counters.iter_mut().for_each(|counter| counter.settle(&context, detail));
-        Ok(merge(&context, &census, detail, counters))
+        let profile = merge(&context, &census, detail, counters);
+        workers::discard(context);
+        Ok(profile)
     }
 }

@@ -25,15 +25,19 @@ impl<T> Stacks<T> {
         id
     }
 
+    #[inline]
+    pub(crate) fn push_slice(&mut self, frames: &[T]) -> StackId
+    where
+        T: Copy,
+    {
+        self.frames.extend_from_slice(frames);
+        self.push([])
+    }
+
     /// The frames of all the stacks, one after another.
     #[inline]
     pub(crate) fn all_frames(&self) -> &[T] {
         &self.frames
-    }
-
-    pub(crate) fn clear(&mut self) {
-        self.frames.clear();
-        self.bounds.truncate(1);
     }
 
     /// The frames of a stack.

@@ -84,6 +84,7 @@ impl Recording {
         trust.findings.extend(unresolved.findings(&context));
         trust.findings.extend(context.unwinding.findings(&context.timeline));
         trust.findings.extend(survey.findings(&context, options.max_stack));
+        crate::workers::discard(context);
         Ok(trust)
     }
 }

@@ -20,7 +20,7 @@ impl<P: Printer> Stream<P> {
         horizon: u64,
         out: &mut (dyn Write + Send),
     ) -> Result<(), Error> {
-        self.waiting.sort_by_key(|entry| (entry.moment, entry.position));
+        self.sort();
         let (turns, count) = (Turns::new(out), self.workers.len());
         let source = Mutex::new((&self.waiting[..], 0..));
         workers::share(&mut self.workers, 0..count, |worker, _| {

@@ -2,6 +2,7 @@
 
 mod branches;
 mod division;
+mod grain;
 mod recorder;
 mod timeline;
 mod trust;

@@ -8,7 +8,7 @@ use super::frame::{Frame, Stack};
 /// Expressions can loop. Real ones have about ten operations.
 const MOST_OPERATIONS: u32 = 200;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Expression(pub Box<[u8]>);
 
 impl Expression {

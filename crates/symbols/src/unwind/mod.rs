@@ -55,8 +55,11 @@ pub trait AddressSpace {
 #[derive(Debug)]
 pub struct Unwinder {
     abi: &'static Abi,
-    /// By place, and by whether the thread was interrupted there rather than in a call.
-    rules: FxHashMap<(Code, bool), Rule>,
+    /// Very many places share a few rules, which so stay in the CPU's cache.
+    rules: Vec<Rule>,
+    position_of_rule: FxHashMap<Rule, u32>,
+    /// By the halves of the offset, and binary; apart for whether the thread was interrupted there rather than in a call.
+    position_of_place: [FxHashMap<(u32, u32, u32), u32>; 2],
     context: gimli::UnwindContext<usize>,
     stack_pointers: Vec<u64>,
 }
@@ -66,7 +69,9 @@ impl Unwinder {
     pub fn new(architecture: Architecture) -> Self {
         Self {
             abi: architecture.abi(),
-            rules: FxHashMap::default(),
+            rules: Vec::new(),
+            position_of_rule: FxHashMap::default(),
+            position_of_place: Default::default(),
             context: gimli::UnwindContext::new(),
             stack_pointers: Vec::new(),
         }
@@ -133,9 +138,20 @@ impl Unwinder {
 
     fn rule(&mut self, code: Code, interrupted: bool, space: &mut impl AddressSpace) -> &Rule {
         let Code::File { binary, offset } = code else { return &Rule::FramePointer };
-        self.rules.entry((code, interrupted)).or_insert_with(|| match space.call_frames(binary) {
-            Some(tables) => tables.rule(self.abi, offset, interrupted, &mut self.context),
-            None => Rule::Stop(Cut::MissingBinary),
-        })
+        let place = (offset as u32, (offset >> 32) as u32, binary);
+        let known = self.position_of_place[usize::from(interrupted)].get(&place).copied();
+        let position = known.unwrap_or_else(|| {
+            let rule = match space.call_frames(binary) {
+                Some(tables) => tables.rule(self.abi, offset, interrupted, &mut self.context),
+                None => Rule::Stop(Cut::MissingBinary),
+            };
+            let position = *self.position_of_rule.entry(rule).or_insert_with_key(|rule| {
+                self.rules.push(rule.clone());
+                self.rules.len() as u32 - 1
+            });
+            self.position_of_place[usize::from(interrupted)].insert(place, position);
+            position
+        });
+        &self.rules[position as usize]
     }
 }

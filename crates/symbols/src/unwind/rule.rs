@@ -6,7 +6,7 @@ use super::Cut;
 use super::abi::{Abi, Register};
 use super::expression::Expression;
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Rule {
     Table(Recipe),
     /// The thread's first function.
@@ -23,7 +23,7 @@ pub(super) enum Rule {
 
 /// One row of an unwind table. Offsets count from the canonical frame address (CFA), which is the caller's
 /// stack pointer.
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Recipe {
     pub cfa: Cfa,
     /// `register = [CFA + offset]`, which is all that nearly every row says.
@@ -37,14 +37,14 @@ pub(super) struct Recipe {
     pub is_signal_return: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Cfa {
     /// `CFA = register + offset`
     Offset(Register, i32),
     Computed(Expression),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Recovery {
     Lost,
     /// `register = CFA + offset`

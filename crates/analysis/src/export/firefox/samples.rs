@@ -56,31 +56,52 @@ impl Piece<'_> {
             Self::Text(text) => return out.extend_from_slice(text),
             Self::Values(column, samples) => (column, samples),
         };
-        // A clock's periods take few values.
-        let mut weights: [Option<(u64, String)>; 13] = Default::default();
-        for sample in samples {
-            match column {
-                // The profiler has no root node.
-                Column::Stack => match sample.stack.checked_sub(1) {
-                    Some(node) => out.decimal(node, 0),
-                    None => out.put("null"),
-                },
-                Column::Time(start) => {
-                    let time = sample.time - start;
-                    out.decimal(time / 1_000_000, 0).put(".").digits(time % 1_000_000, 6)
-                }
-                Column::Weight(unit) => {
-                    let known = &mut weights[sample.period as usize % 13];
-                    known.take_if(|(period, _)| *period != sample.period);
-                    let spell = || (sample.period, Value::from(sample.period as f64 / unit).to_string());
-                    out.put(&known.get_or_insert_with(spell).1)
-                }
-                Column::CpuMicroseconds => {
-                    out.decimal(if sample.is_waiting { 0 } else { sample.period / 1000 }, 0)
-                }
+        match column {
+            // The profiler has no root node.
+            Column::Stack => join(samples, out, |sample, out| match sample.stack.checked_sub(1) {
+                Some(node) => out.decimal(node, 0),
+                None => out.put("null"),
+            }),
+            Column::Time(start) => join(samples, out, |sample, out| {
+                let time = sample.time - start;
+                out.decimal(time / 1_000_000, 0).put(".").digits(time % 1_000_000, 6)
+            }),
+            Column::Weight(unit) => by_period(
+                samples,
+                out,
+                |period| Value::from(period as f64 / unit).to_string(),
+                |sample| sample.period,
+            ),
+            Column::CpuMicroseconds => {
+                let on_cpu = |sample: &Sample| if sample.is_waiting { 0 } else { sample.period };
+                by_period(samples, out, |period| (period / 1000).to_string(), on_cpu)
             }
-            .put(",");
         }
-        out.pop();
     }
+}
+
+#[inline]
+fn join(
+    samples: &[Sample],
+    out: &mut Vec<u8>,
+    mut put: impl for<'o> FnMut(&Sample, &'o mut Vec<u8>) -> &'o mut Vec<u8>,
+) {
+    samples.iter().for_each(|sample| put(sample, out).push(b','));
+    out.pop();
+}
+
+/// A clock's periods take few values, so their texts are remembered.
+fn by_period(
+    samples: &[Sample],
+    out: &mut Vec<u8>,
+    spell: impl Fn(u64) -> String,
+    period: impl Fn(&Sample) -> u64,
+) {
+    let mut recent: [Option<(u64, String)>; 16] = Default::default();
+    join(samples, out, |sample, out| {
+        let period = period(sample);
+        let known = &mut recent[(period.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
+        known.take_if(|known| known.0 != period);
+        out.put(&known.get_or_insert_with(|| (period, spell(period))).1)
+    });
 }
