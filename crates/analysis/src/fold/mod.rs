@@ -16,7 +16,7 @@ pub(crate) use merge::merge;
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::recording::Recording;
-use crate::resolve::Grain;
+use crate::resolve::{Grain, Sources};
 use crate::trace::{self, Itrace};
 use crate::workers;
 
@@ -62,7 +62,11 @@ impl Detail {
     fn grain(&self) -> Grain {
         Grain {
             merges_functions: !self.addresses,
-            keeps_sources: self.inlines || self.lines,
+            sources: match (self.lines, self.inlines) {
+ (true, _) => Sources::Lines,
+ (false, true) => Sources::Inlines,
+ (false, false) => Sources::Nothing,
+ },
             merges_unnamed: !(self.addresses || self.unnamed),
         }
     }

@@ -84,13 +84,6 @@ impl BinaryNames {
         embedded.or_else(in_files).unwrap_or_default()
     }
 
-    /// Whether [`Self::source`] can give anything.
-    pub(crate) fn has_source(&self) -> bool {
-        matches!(self.key.kind, BinaryKind::Jit { .. })
-            || self.embedded.as_ref().is_some_and(|names| names.has_source())
-            || self.dwarf_files().is_some()
-    }
-
     /// All that is known of `offset`, for storing in a recording.
     pub fn location(&self, offset: u64) -> Location<'_> {
         Location {

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::Location;
-use crate::names::{BinaryNames, Names};
+use crate::interner::{Interner, StackInterner};
+use crate::names::{BinaryNames, Names, SourceFrame};
+use crate::profile::StackId;
 use crate::timeline::{BinaryIndex, Timeline};
 
 /// What a resolver need not tell apart. By default each place in a binary has a number of its own.
@@ -13,14 +15,27 @@ use crate::timeline::{BinaryIndex, Timeline};
 pub(crate) struct Grain {
     /// The addresses of one function. That takes names which will not change.
     pub(crate) merges_functions: bool,
-    /// Whether those still differ in a binary that has inlines or lines.
-    pub(crate) keeps_sources: bool,
+    /// What still tells those apart.
+    pub(crate) sources: Sources,
     /// The addresses that no mapping holds and, with `merges_functions`, a binary's without a name.
     pub(crate) merges_unnamed: bool,
 }
 
-/// A symbol's start and the place of its name, or `None` for all addresses without one.
-type FunctionKey = (BinaryIndex, Option<(u64, usize)>);
+/// What of the debug information must agree for two addresses to share a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Sources {
+    #[default]
+    Nothing,
+    /// The inlined calls.
+    Inlines,
+    /// Those and every line.
+    Lines,
+    /// Neither may be in an inlined call.
+    NoInlines,
+}
+
+/// A symbol's start and the place of its name, or `None` for addresses without one; then their source.
+type FunctionKey = (BinaryIndex, Option<(u64, usize)>, Option<StackId>);
 
 /// Gives out the numbers.
 #[derive(Default)]
@@ -30,8 +45,9 @@ pub(super) struct Numbering {
     /// For each number, the lowest location seen. So their order does not depend on which came first.
     pub(super) locations: Vec<Location>,
     functions: FxHashMap<FunctionKey, u32>,
-    /// The names of each binary so far, unless its addresses stay apart.
-    binaries: FxHashMap<BinaryIndex, Option<Arc<BinaryNames>>>,
+    binaries: FxHashMap<BinaryIndex, Arc<BinaryNames>>,
+ source_frames: Interner<SourceFrame>,
+ sources: StackInterner<u32>,
 }
 
 impl Numbering {
@@ -58,18 +74,27 @@ impl Numbering {
         number
     }
 
-    fn function(
-        &mut self,
-        timeline: &Timeline,
-        Location { binary, offset, .. }: Location,
-    ) -> Option<FunctionKey> {
-        let all = self.names.as_ref().filter(|_| self.grain.merges_functions)?;
-        let look_up = || {
-            Some(all.of(timeline.binary(binary)))
-                .filter(|names| !(self.grain.keeps_sources && names.has_source()))
-        };
-        let symbol = self.binaries.entry(binary).or_insert_with(look_up).as_ref()?.symbol(offset);
-        let symbol = symbol.map(|symbol| (symbol.start, symbol.name.as_ptr().addr()));
-        (symbol.is_some() || self.grain.merges_unnamed).then_some((binary, symbol))
+    /// `None` for a location that stays alone.
+    fn function(&mut self, timeline: &Timeline, location: Location) -> Option<FunctionKey> {
+        let Grain { merges_functions, merges_unnamed, sources } = self.grain;
+        let all = self.names.as_ref().filter(|_| merges_functions)?;
+        let names = self.binaries.entry(location.binary).or_insert_with(|| all.of(timeline.binary(location.binary)));
+        let symbol = names.symbol(location.offset).map(|symbol| (symbol.start, symbol.name.as_ptr().addr()));
+        if symbol.is_none() && !merges_unnamed {
+            return None;
+        }
+        let offset = location.line_offset(symbol.map(|symbol| symbol.0));
+        let mut source = if sources == Sources::Nothing { Vec::new() } else { names.source_with(offset, sources == Sources::Lines) };
+        if sources != Sources::Lines {
+            source.pop();
+            source.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, 0));
+        }
+        if source.is_empty() {
+            return Some((location.binary, symbol, None));
+        }
+        (sources != Sources::NoInlines).then(|| {
+            let frames: Vec<u32> = source.into_iter().map(|frame| self.source_frames.intern(frame)).collect();
+            (location.binary, symbol, Some(self.sources.intern(&frames)))
+        })
     }
 }

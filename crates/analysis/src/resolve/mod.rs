@@ -6,7 +6,7 @@ mod locations;
 mod stack;
 
 pub(crate) use call_records::full_call_records;
-pub(crate) use grain::Grain;
+pub(crate) use grain::{Grain, Sources};
 
 use perfscope_format::{CpuMode, Sample};
 

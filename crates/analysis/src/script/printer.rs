@@ -15,7 +15,7 @@ use crate::addresses::code_meaning;
 use crate::chain_survey::ChainSurvey;
 use crate::error::Error;
 use crate::recording::Context;
-use crate::resolve::{Grain, Resolver};
+use crate::resolve::{Grain, Resolver, Sources};
 use crate::stream::Printer;
 use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
@@ -123,7 +123,8 @@ impl<'a> SamplePrinter<'a> {
         let has = |test: fn(&Layout) -> bool| self.layouts.iter().any(test);
         Grain {
             merges_functions: !is_exact && has(|layout| layout.fields.contains(Fields::SYM)),
-            keeps_sources: self.options.inlines && has(|layout| layout.shows_stack),
+            // Each inlined call has a line, and only the first line is filled in.
+ sources: if self.options.inlines && has(|layout| layout.shows_stack) { Sources::NoInlines } else { Sources::Nothing },
             merges_unnamed: !is_exact,
         }
     }

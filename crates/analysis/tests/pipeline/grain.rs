@@ -62,7 +62,11 @@ fn functions_have_the_same_stacks_as_their_addresses() {
             let functions = functions.map(|it| (profile[it.binary].path.clone(), it.name, it.offset));
             *stacks.entry(functions.collect()).or_default() += entry.samples;
         }
-        (stacks, profile.functions, profile.trust.findings.iter().map(|it| it.kind).collect::<Vec<_>>())
+        (
+            stacks,
+            profile.functions,
+            profile.trust.findings.iter().map(|it| it.kind.clone()).collect::<Vec<_>>(),
+        )
     };
     for unnamed in [false, true] {
         let profile = |addresses, workers| {

@@ -229,12 +229,8 @@ impl EmbeddedBinary {
             number = if frame.caller < number { frame.caller } else { 0 };
         }
         // Only if the recorder had no debug information is it worth looking for some now.
-        self.has_source().then_some(source)
-    }
-
-    pub(in crate::names) fn has_source(&self) -> bool {
-        !self.frames.is_empty()
-    }
+        (!self.frames.is_empty()).then_some(source)
+ }
 
     fn place(&self, key: &BinaryKey, offset: u64) -> Option<&Place> {
         let offset = offset.wrapping_sub(origin(key)?);
