@@ -10,7 +10,7 @@ use super::entries::Entries;
 use super::{Detail, TimeDetail};
 use crate::error::Error;
 use crate::interner::{Interner, StackInterner};
-use crate::profile::{Entry, EventId, FrameId, StackId, ThreadId};
+use crate::profile::{Entry, EventId, FrameId, StackId, Stacks, ThreadId};
 use crate::recording::{Chunk, Context, Item};
 use crate::resolve::{BATCH, Location, LocationId, Query, Resolved, Resolver};
 use crate::timeline::NameIndex;
@@ -61,7 +61,7 @@ struct Waiting {
 pub(crate) struct Counter {
     pub(crate) resolver: Resolver,
     pub(super) threads: Interner<ThreadKey>,
-    pub(super) stacks: StackInterner<LocationId>,
+    stacks: StackInterner<LocationId>,
     /// Each event's samples that the filter's threads left out.
     pub(super) left_out: FxHashMap<u32, Weight>,
     circumstances: Interner<Circumstances>,
@@ -175,12 +175,15 @@ impl Counter {
         self.add(detail, now, leaf, stack, weight);
     }
 
-    /// Gives up its counts.
-    pub(super) fn take_entries(&mut self) -> Entries {
-        for (key, weight) in std::mem::take(&mut self.counts).into_iter() {
-            self.entries.push(self.circumstances[key.circumstances].entry(key.leaf, key.stack, weight));
-        }
-        std::mem::take(&mut self.entries)
+    /// Its counts, and the stacks that they refer to. Its tables go first, to make room.
+    pub(super) fn finish(self) -> (Entries, Stacks<LocationId>) {
+        let Self { resolver, stacks, counts, circumstances, mut entries, .. } = self;
+        drop(resolver);
+        let stacks = stacks.into_stacks();
+        counts.into_iter().for_each(|(key, weight)| {
+            entries.push(circumstances[key.circumstances].entry(key.leaf, key.stack, weight))
+        });
+        (entries, stacks)
     }
 
     /// `None` if the filter leaves the sample's thread out. Its `weight` is then noted as that.

@@ -10,7 +10,7 @@ use super::frames::{self, Named};
 use super::{Detail, TimeDetail, describe};
 use crate::profile::{Entry, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
-use crate::resolve::{Location, full_call_records};
+use crate::resolve::{Location, LocationId, full_call_records};
 use crate::trust::{Trust, Unresolved, why_empty};
 use crate::unwind;
 
@@ -28,7 +28,7 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
         profile.events[event as usize].count(weight.samples, weight.period, false);
     }
     let (locations, places) = merge_locations(&counters);
-    let named = frames::name(context, detail, &locations, &mut profile);
+
     profile.threads = distinct(counters.iter().flat_map(|counter| threads(context, counter)).collect());
 
     let threads: Vec<Vec<_>> = (counters.iter())
@@ -36,10 +36,11 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
             threads(context, counter).map(|thread| ThreadId(position(&profile.threads, &thread))).collect()
         })
         .collect();
-    let (entries, stacks): (Vec<_>, Vec<_>) = (counters.into_par_iter().zip(&places))
-        .map(|(mut counter, places)| (counter.take_entries(), stacks_of_frames(counter, places, &named)))
-        .unzip();
-    let (merged, stacks) = merge_stacks(stacks);
+    let (entries, stacks): (Vec<_>, Vec<_>) = counters.into_par_iter().map(Counter::finish).unzip();
+    let named = frames::name(context, detail, &locations, &mut profile);
+    let stacks =
+        stacks.into_par_iter().zip(&places).map(|(own, places)| stacks_of_frames(own, places, &named));
+    let (merged, stacks) = merge_stacks(stacks.collect());
     let dictionaries: Vec<_> = (threads.into_iter().zip(places).zip(stacks))
         .map(|((threads, places), stacks)| Dictionary { threads, places, stacks })
         .collect();
@@ -130,19 +131,20 @@ impl Dictionary {
     }
 }
 
-fn stacks_of_frames(counter: Counter, places: &[StackId], named: &Named) -> Stacks {
+fn stacks_of_frames(own: Stacks<LocationId>, places: &[StackId], named: &Named) -> Stacks {
     let (mut stacks, mut frames) = (Stacks::default(), Vec::new());
     // Most locations are one frame, which this finds in one step.
     let lone = |&place: &StackId| if let &[frame] = named.frames.get(place) { Some(frame) } else { None };
     let lone: Vec<Option<FrameId>> = places.iter().map(lone).collect();
-    for stack in counter.stacks.into_stacks().iter() {
+    for stack in own.iter() {
         for location in stack.iter().map(|location| location.0 as usize) {
             match lone[location] {
                 Some(frame) => frames.push(frame),
                 None => frames.extend(named.frames.get(places[location])),
             }
         }
-        stacks.push(frames.drain(..));
+        stacks.push_slice(&frames);
+        frames.clear();
     }
     stacks
 }

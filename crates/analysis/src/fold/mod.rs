@@ -63,10 +63,10 @@ impl Detail {
         Grain {
             merges_functions: !self.addresses,
             sources: match (self.lines, self.inlines) {
- (true, _) => Sources::Lines,
- (false, true) => Sources::Inlines,
- (false, false) => Sources::Nothing,
- },
+                (true, _) => Sources::Lines,
+                (false, true) => Sources::Inlines,
+                (false, false) => Sources::Nothing,
+            },
             merges_unnamed: !(self.addresses || self.unnamed),
         }
     }

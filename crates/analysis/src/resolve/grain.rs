@@ -46,8 +46,8 @@ pub(super) struct Numbering {
     pub(super) locations: Vec<Location>,
     functions: FxHashMap<FunctionKey, u32>,
     binaries: FxHashMap<BinaryIndex, Arc<BinaryNames>>,
- source_frames: Interner<SourceFrame>,
- sources: StackInterner<u32>,
+    source_frames: Interner<SourceFrame>,
+    sources: StackInterner<u32>,
 }
 
 impl Numbering {
@@ -78,13 +78,18 @@ impl Numbering {
     fn function(&mut self, timeline: &Timeline, location: Location) -> Option<FunctionKey> {
         let Grain { merges_functions, merges_unnamed, sources } = self.grain;
         let all = self.names.as_ref().filter(|_| merges_functions)?;
-        let names = self.binaries.entry(location.binary).or_insert_with(|| all.of(timeline.binary(location.binary)));
+        let names =
+            self.binaries.entry(location.binary).or_insert_with(|| all.of(timeline.binary(location.binary)));
         let symbol = names.symbol(location.offset).map(|symbol| (symbol.start, symbol.name.as_ptr().addr()));
         if symbol.is_none() && !merges_unnamed {
             return None;
         }
         let offset = location.line_offset(symbol.map(|symbol| symbol.0));
-        let mut source = if sources == Sources::Nothing { Vec::new() } else { names.source_with(offset, sources == Sources::Lines) };
+        let mut source = if sources == Sources::Nothing {
+            Vec::new()
+        } else {
+            names.source_with(offset, sources == Sources::Lines)
+        };
         if sources != Sources::Lines {
             source.pop();
             source.iter_mut().for_each(|frame| (frame.file, frame.line) = (None, 0));

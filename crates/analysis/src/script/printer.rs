@@ -124,7 +124,11 @@ impl<'a> SamplePrinter<'a> {
         Grain {
             merges_functions: !is_exact && has(|layout| layout.fields.contains(Fields::SYM)),
             // Each inlined call has a line, and only the first line is filled in.
- sources: if self.options.inlines && has(|layout| layout.shows_stack) { Sources::NoInlines } else { Sources::Nothing },
+            sources: if self.options.inlines && has(|layout| layout.shows_stack) {
+                Sources::NoInlines
+            } else {
+                Sources::Nothing
+            },
             merges_unnamed: !is_exact,
         }
     }

@@ -32,8 +32,7 @@ fn with_kernel_names<T>(recording: Recording, read: impl FnOnce(Recording) -> T)
     for (offset, name) in [(0x10, "first"), (0x13, "second"), (0x400, "third"), (0x800, "last")] {
         writeln!(list, "{:x} T {name}", KERNEL + offset).unwrap();
     }
-    let mut names = NameOptions::default();
-    names.kallsyms = Some(list.path().into());
+    let names = NameOptions { kallsyms: Some(list.path().into()), ..NameOptions::default() };
     read(recording.with_names(names))
 }
 

@@ -230,7 +230,7 @@ impl EmbeddedBinary {
         }
         // Only if the recorder had no debug information is it worth looking for some now.
         (!self.frames.is_empty()).then_some(source)
- }
+    }
 
     fn place(&self, key: &BinaryKey, offset: u64) -> Option<&Place> {
         let offset = offset.wrapping_sub(origin(key)?);
