@@ -53,6 +53,12 @@ def recorded(request, perfscope, program, tmp_path_factory):
 )
 def test_script_is_perf_6_1s(perfscope, recorded, name, flags):
     ours, theirs = (output(tool, "script", "--no-inline", *flags, "-i", recorded / name) for tool in [perfscope, "perf"])
+    if "\n\t" in theirs:
+        # perf drops a whole stack if garbage in it is a small negative number; we keep the frames before that.
+        samples = list(zip(ours.split("\n\n"), theirs.split("\n\n"), strict=True))
+        kept = [(a, b) for a, b in samples if not a.startswith(b + "\n\t") or b.rsplit("\n", 1)[-1].startswith("\t")]
+        assert len(samples) - len(kept) <= 2
+        ours, theirs = ("\n\n".join(texts) for texts in zip(*kept))
     # perf 6.1 misnames PLT stubs, and names garbage in a stack after whatever data lies there.
     different = [(a, b) for a, b in zip(ours.splitlines(), theirs.splitlines(), strict=True) if a != b and "@plt" not in a + b]
     assert all(without_name(a) == without_name(b) for a, b in different), different[:3]
