@@ -1,6 +1,7 @@
 """Whether memory holds steady: ten minutes and an hour of `top` and of a rotating `record`, twenty times as fast.
 
-The hour has 16 million samples, 36,000 processes, 3,600 binaries, and 1,800 intervals or rotations.
+The hour has 16 million samples, 36,000 processes, 3,600 binaries, and 1,800 intervals. A file is switched at each
+of those unless the one before is still being finished.
 """
 
 import tempfile

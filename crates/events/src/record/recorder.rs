@@ -2,7 +2,6 @@
 
 use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
@@ -10,7 +9,7 @@ use std::{io, thread};
 use perfscope_format::{AttrFlags, Codec, Event, Metadata, Notes, Remark};
 
 use super::drain::{CpuTime, Drain, Losses, Rings, trigger};
-use super::file::{Files, Template};
+use super::file::{Backlog, Files, Template};
 use super::plan::{Plan, Role};
 use super::preamble::{self, Encoder};
 use super::remote::{self, Inbox};
@@ -116,7 +115,7 @@ impl Recorder {
         let (files, first_file) = Files::start(template, existing, output, hooks)?;
 
         let Self { kernel, settings, target, rings, remote, inbox, .. } = self;
-        let (backlog, (writer, messages)) = (AtomicUsize::new(0), mpsc::channel());
+        let (backlog, (writer, messages)) = (Backlog::default(), mpsc::channel());
         let cpu_time =
             rings.plan.listed().any(|planned| planned.narrowed).then(|| CpuTime::start(kernel, &target));
         let mut drain = Drain {
@@ -131,6 +130,7 @@ impl Recorder {
             writer,
             backlog: &backlog,
             rotation,
+            is_overdue: false,
             is_sampling: !settings.start_paused,
             has_snapshot: false,
         };

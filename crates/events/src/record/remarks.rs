@@ -142,6 +142,11 @@ pub(crate) fn size_limit(bytes: u64) -> Remark {
     )
 }
 
+pub(crate) fn late_switch() -> Remark {
+    let message = "This file covers more than one interval, because the one before it was not yet finished.";
+    Remark::new("late_switch", message, "Switch less often, or give --no-names.")
+}
+
 pub(crate) fn no_snapshot() -> Remark {
     let message = "The recording holds no trace, because no snapshot was taken.";
     Remark::new("no_snapshot", message, "Send SIGUSR2 to the recorder, or use --snapshot=e.")

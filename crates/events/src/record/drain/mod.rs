@@ -7,7 +7,6 @@ pub(crate) mod trigger;
 
 use std::collections::VecDeque;
 use std::os::fd::AsFd;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
@@ -19,7 +18,7 @@ pub(crate) use rings::Rings;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::file::{Batch, Message};
+use super::file::{Backlog, Batch, Message};
 use super::remote::Inbox;
 use super::{Command, Settings, TraceMode, remarks};
 use crate::kernel::{Control, KernelRef};
@@ -36,10 +35,11 @@ pub(crate) struct Drain<'a> {
     pub cpu_time: Option<CpuTime>,
     pub inbox: Inbox,
     pub writer: Sender<Message>,
-    /// The bytes that the writer has yet to write.
-    pub backlog: &'a AtomicUsize,
+    pub backlog: &'a Backlog,
     /// `None` if the output cannot rotate; otherwise how often it does so by itself.
     pub rotation: Option<Option<Duration>>,
+    /// Whether the current file has outlasted its interval.
+    pub is_overdue: bool,
     pub is_sampling: bool,
     pub has_snapshot: bool,
 }
@@ -77,7 +77,11 @@ impl Drain<'_> {
                 self.set_sampling(is_odd == self.settings.start_paused)?;
             }
             if let Some(due) = next_rotation.filter(|&due| due <= now) {
-                self.rotate()?;
+                // Files that end faster than they can be finished would queue without bound.
+                match self.backlog.ends.load(Relaxed) {
+                    0 => self.rotate()?,
+                    _ => self.is_overdue = true,
+                }
                 next_rotation = interval.map(|interval| due.saturating_add(interval).max(now + interval / 2));
             }
             if let Some(cpu_time) = self.cpu_time.as_mut().filter(|_| next_update <= now) {
@@ -139,7 +143,7 @@ impl Drain<'_> {
 
     /// Empties every ring once.
     fn pass(&mut self) -> Result<()> {
-        let is_behind = self.backlog.load(Relaxed) > self.settings.backlog_limit;
+        let is_behind = self.backlog.bytes.load(Relaxed) > self.settings.backlog_limit;
         self.pass_shedding(is_behind)
     }
 
@@ -161,7 +165,7 @@ impl Drain<'_> {
     /// A writer that has failed says so itself, and stops this loop.
     fn send(&self, batch: Batch) {
         if batch.size() > 0 {
-            self.backlog.fetch_add(batch.size(), Relaxed);
+            self.backlog.bytes.fetch_add(batch.size(), Relaxed);
             let _ = self.writer.send(Message::Batch(batch));
         }
     }
@@ -209,7 +213,9 @@ impl Drain<'_> {
                 exact.map_or_else(|| cpu_time.elapsed(), |outcome| (outcome.user, outcome.system));
             notes.remarks.push(remarks::unseen_kernel(user, system));
         }
+        notes.remarks.extend(std::mem::take(&mut self.is_overdue).then(remarks::late_switch));
         let records = self.losses.close_file(&self.rings, is_last, &mut notes);
+        self.backlog.ends.fetch_add(1, Relaxed);
         let _ = self.writer.send(Message::End { records, notes, is_last });
     }
 }

@@ -44,6 +44,13 @@ pub(crate) enum Message {
     },
 }
 
+/// What the writer has been sent and has not yet dealt with.
+#[derive(Default)]
+pub(crate) struct Backlog {
+    pub bytes: AtomicUsize,
+    pub ends: AtomicUsize,
+}
+
 /// What every file of a recording starts from.
 pub(crate) struct Template {
     pub kernel: KernelRef,
@@ -93,12 +100,12 @@ impl<'a> Files<'a> {
         Ok(file)
     }
 
-    /// Writes until the last file ends. `backlog` counts the bytes in `messages`.
+    /// Writes until the last file ends.
     pub(crate) fn write(
         mut self,
         FirstFile(mut file): FirstFile,
         messages: Receiver<Message>,
-        backlog: &AtomicUsize,
+        backlog: &Backlog,
         remote: &Remote,
     ) -> Result<Summary> {
         self.output.commit()?;
@@ -113,7 +120,7 @@ impl<'a> Files<'a> {
                     self.carry.iter_mut().for_each(|carry| carry.observe(&self.codec, &batch.records));
                     let totalled = self.thread_counts.as_mut().map(|counts| counts.add_up(&batch.records));
                     file.add(&self.output, totalled.unwrap_or(batch.records), batch.traces)?;
-                    backlog.fetch_sub(size, Relaxed);
+                    backlog.bytes.fetch_sub(size, Relaxed);
                     let due = self.due(file.size(), summary.bytes);
                     if let Some(command) = due.filter(|_| due != asked) {
                         remote.post(command);
@@ -133,6 +140,7 @@ impl<'a> Files<'a> {
                     }
                     summary.path.iter().for_each(|path| self.hooks.rotated(path));
                     (file, asked) = (self.next_file()?, None);
+                    backlog.ends.fetch_sub(1, Relaxed);
                 }
             }
         }

@@ -155,6 +155,36 @@ fn each_file_of_a_rotation_stands_alone() {
     assert_eq!([rotated.recv().unwrap(), summary.path.unwrap()].map(|path| census(path)[0]), [3, 1]);
 }
 
+/// Holds the writer up after each file, until it is let go.
+struct SlowEnd(Sender<()>, Receiver<()>);
+
+impl Hooks for SlowEnd {
+    fn rotated(&mut self, _: &Path) {
+        _ = (self.0.send(()), self.1.recv());
+    }
+}
+
+#[test]
+fn switches_do_not_queue_behind_a_slow_writer() {
+    let (kernel, folder) = (Scripted::new(), tempfile::tempdir().unwrap());
+    let mut output = Output::file(folder.path().join("data"));
+    output.rotation =
+        Some(Rotation { interval: Some(std::time::Duration::from_nanos(1)), ..Rotation::default() });
+    let ((held, is_held), (hold, released)) = (mpsc::channel(), mpsc::channel());
+    let running =
+        Running::start(open(kernel, settings(kernel, "cpu-clock")).unwrap(), output, SlowEnd(held, released));
+    is_held.recv().unwrap();
+    for time in 1..=5 {
+        write_sample(&events_on(kernel, Some(0))[0], time);
+        running.settle();
+    }
+    running.remote.send(Command::Stop);
+    drop(hold);
+    let summary = running.stop();
+    assert_eq!((folder.path().read_dir().unwrap().count(), summary.samples), (2, 5));
+    assert!(kinds(&summary.remarks).contains(&"late_switch"));
+}
+
 #[test]
 fn only_the_newest_files_are_kept() {
     let (kernel, folder) = (Scripted::new(), tempfile::tempdir().unwrap());
