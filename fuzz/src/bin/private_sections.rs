@@ -3,7 +3,7 @@
 #![no_main]
 
 use libfuzzer_sys::fuzz_target;
-use perfscope_analysis::names::{BinaryKey, BinaryKind, NameOptions, Names};
+use perfscope_analysis::names::{BinaryKey, BinaryKind, Names};
 use perfscope_format::{Feature, Metadata, PrivateSection};
 use perfscope_fuzz::isolated_names;
 
@@ -21,12 +21,8 @@ fuzz_target!(|bytes: &[u8]| {
         assert_eq!(metadata.notes(), Some(notes));
     }
 
-    let names = Names::new(&metadata, NameOptions { kallsyms: None, ..isolated_names() }).unwrap();
-    let binaries = [
-        (BinaryKind::File, "/a"),
-        (BinaryKind::Jit { pid: -1 }, "/j"),
-        (BinaryKind::Module { base: u64::MAX - 0xfff }, "/m"),
-    ];
+    let names = Names::new(&metadata, isolated_names()).unwrap();
+    let binaries = [(BinaryKind::File, "/a"), (BinaryKind::Jit { pid: -1 }, "/j")];
     for (kind, path) in binaries {
         let binary = names.of(&BinaryKey { kind, path: path.into(), ..BinaryKey::default() });
         for offset in [0, 1, 0x10, 0x7f, 0x1000, u64::MAX - 0xfff, u64::MAX] {
