@@ -72,6 +72,8 @@ def run(command: Command, cwd: Path | None = None) -> float:
 @functools.cache
 def measure(command: tuple[str | Path, ...], cwd: Path | None) -> Measurement:
     """The median wall time and the peak resident memory. The first run, under GNU time, gives the memory."""
+    # Otherwise the command that comes first would pay for the disk.
+    run(["cat", *(word for word in command if isinstance(word, Path) and word.is_file())])
     with tempfile.NamedTemporaryFile("r") as report:
         times = [run(["/usr/bin/time", "--format=%M", f"--output={report.name}", *command], cwd)]
         peak_bytes = int(report.read()) * 1024

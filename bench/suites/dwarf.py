@@ -43,5 +43,6 @@ def cases(bench: Bench) -> Iterator[Case]:
     for name, recording in [("Rust program", rust_program(bench)), ("rustc", rustc(bench))]:
         for flag in ["--no-inline", "--inline"]:
             arguments: list[str | Path] = ["script", flag, "-i", recording]
-            peers = {"perf 6.1": [bench.perf, *arguments]}
+            # perf's inlines of rustc take many minutes.
+            peers = {} if (name, flag) == ("rustc", "--inline") else {"perf 6.1": [bench.perf, *arguments]}
             yield Case(f"`script {flag}`, DWARF stacks of {name}", [bench.perfscope, *arguments], peers)

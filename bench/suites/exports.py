@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import recordings
-from harness import Bench, Case
+from harness import Bench, Case, Command
 
 FORMATS = ["folded", "svg", "html", "pprof", "firefox", "perfetto", "parquet"]
 
@@ -12,5 +12,5 @@ def cases(bench: Bench) -> Iterator[Case]:
     recording = recordings.mixed(bench)
     script = bench.beside_perf("script", "script", "-i", recording).peers
     for name in FORMATS:
-        ours = [bench.perfscope, "export", "--format", name, "-o", "-", "-i", str(recording)]
+        ours: Command = [bench.perfscope, "export", "--format", name, "-o", "-", "-i", recording]
         yield Case(f"`export --format {name}` beside `script`", ours, script)
