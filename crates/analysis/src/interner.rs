@@ -35,6 +35,11 @@ impl<T> Default for Interner<T> {
 }
 
 impl<T: Hash + Eq> Interner<T> {
+    /// Room that stays unused is never touched, and so costs no memory.
+    pub(crate) fn with_room(values: usize) -> Self {
+        Self { values: Vec::with_capacity(values), table: HashTable::new() }
+    }
+
     #[inline]
     pub(crate) fn intern(&mut self, value: T) -> u32 {
         let short = short_hash(&value);

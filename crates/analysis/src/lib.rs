@@ -26,6 +26,7 @@ mod resolve;
 mod script;
 mod stream;
 pub mod table;
+mod text;
 mod timeline;
 mod trace;
 pub mod trust;

@@ -66,7 +66,8 @@ pub(super) fn name(
         .iter()
         .map(|run| (run[0].binary, BinaryId(binaries.intern(context.describe(run[0].binary)))))
         .collect();
-    let (mut functions, mut frames) = (Interner::default(), Interner::default());
+    let (mut functions, mut frames) =
+        (Interner::with_room(locations.len()), Interner::with_room(locations.len()));
     let mut named = Named {
         frames: Stacks::default(),
         leaves: Vec::with_capacity(locations.len()),
@@ -77,8 +78,9 @@ pub(super) fn name(
     binary_ids.values().for_each(|binary| files_of_binary[binary.index()] += 1);
     // In one file the locations of a function lie together, and so do those of a frame.
     let (mut last_function, mut last_frame) = (None, None);
-    for (location, facts) in locations.iter().zip(&facts) {
-        let binary = binary_ids[&location.binary];
+    let binary_of_each =
+        runs.iter().flat_map(|run| std::iter::repeat_n(binary_ids[&run[0].binary], run.len()));
+    for ((location, facts), binary) in locations.iter().zip(&facts).zip(binary_of_each) {
         // So an address without a name, of which there can be millions, need not be looked up.
         let is_alone = facts.symbol.is_none()
             && facts.source.is_empty()

@@ -79,7 +79,7 @@ fn merge_locations(counters: &[Counter]) -> (Vec<Location>, Vec<Vec<StackId>>) {
     });
     let mut places: Vec<_> =
         counters.iter().map(|counter| vec![StackId::default(); counter.resolver.locations().len()]).collect();
-    let mut locations = Vec::new();
+    let mut locations = Vec::with_capacity(all.len());
     for same in all.chunk_by(|a, b| a.0 == b.0) {
         same.iter().for_each(|&(_, worker, id)| {
             places[worker as usize][id as usize] = StackId(locations.len() as u32)

@@ -1,8 +1,8 @@
 //! Every value that may be an address is printed here.
 
-use super::text::{Text, padded_hexadecimal};
 use crate::addresses::{Meaning, StandIn};
 use crate::recording::Context;
+use crate::text::{Text, padded_hexadecimal};
 
 /// For one of which only its value can tell whether it is the kernel's.
 #[inline]

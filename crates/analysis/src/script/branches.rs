@@ -10,10 +10,10 @@ use perfscope_format::{Feature, Metadata, Sample, SampleType};
 use super::fields::{FieldChoice, Fields};
 use super::places::Places;
 use super::put_address;
-use super::text::Text;
 use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::Resolver;
+use crate::text::Text;
 use crate::timeline::Space;
 
 const CACHE_BITS: u32 = 15;

@@ -8,11 +8,11 @@ use perfscope_format::Sample;
 use super::ScriptOptions;
 use super::address::address_column;
 use super::places::{Places, StyleId, Template};
-use super::text::hexadecimal;
 use crate::addresses::code_meaning;
 use crate::prefetch::prefetch;
 use crate::recording::Context;
 use crate::resolve::{BATCH, Query, Resolved, Resolver};
+use crate::text::hexadecimal;
 
 /// The most that is filled in around a template: a tab and two numbers.
 const MOST_FILLED_IN: usize = 1 + 16 + 16;

@@ -4,9 +4,9 @@ use perfscope_format::{CpuMode, Sample};
 
 use super::fields::Fields;
 use super::put_address_as;
-use super::text::Text;
 use crate::addresses::{Meaning, code_meaning};
 use crate::recording::Context;
+use crate::text::Text;
 
 const X86_REGISTERS: [&str; 24] = [
     "AX", "BX", "CX", "DX", "SI", "DI", "BP", "SP", "IP", "FLAGS", "CS", "SS", "DS", "ES", "FS", "GS", "R8",

@@ -10,7 +10,6 @@ mod places;
 mod printer;
 mod side_band;
 mod tails;
-pub(crate) mod text;
 mod trace;
 
 pub use fields::FieldChoice;

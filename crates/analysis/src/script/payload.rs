@@ -3,8 +3,8 @@
 use perfscope_format::Sample;
 use perfscope_format::tracepoint::{Meaning, Pointers, Tracepoints};
 
-use super::text::Text;
 use crate::recording::Context;
+use crate::text::Text;
 use crate::timeline::Task;
 
 pub(super) fn write(

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::fields::Fields;
-use super::text::Text;
 use super::{ScriptOptions, put_address_as};
 use crate::addresses::{Meaning, code_meaning};
 use crate::names::{BinaryNames, SourceFrame, Symbol};
@@ -13,6 +12,7 @@ use crate::prefetch::prefetch;
 use crate::profile::Binary;
 use crate::recording::Context;
 use crate::resolve::{Location, LocationId, Resolver};
+use crate::text::Text;
 use crate::timeline::BinaryIndex;
 use crate::trust::Unresolved;
 

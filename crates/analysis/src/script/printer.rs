@@ -9,7 +9,6 @@ use super::branches::BranchTexts;
 use super::fields::Fields;
 use super::gaps::Gaps;
 use super::places::{Places, StyleId};
-use super::text::Text;
 use super::{ScriptOptions, hardware, payload, put_address, put_address_as, side_band, trace};
 use crate::addresses::code_meaning;
 use crate::chain_survey::ChainSurvey;
@@ -17,6 +16,7 @@ use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Grain, Resolver, Sources};
 use crate::stream::Printer;
+use crate::text::Text;
 use crate::timeline::NameIndex;
 use crate::trace::{Made, MadeList};
 

@@ -4,9 +4,9 @@ use perfscope_format::record::{FileId, Mmap, misc};
 use perfscope_format::{CpuMode, RawRecord, Record};
 
 use super::put_address_as;
-use super::text::Text;
 use crate::addresses::{Meaning, code_meaning, has_physical_offset};
 use crate::recording::Context;
+use crate::text::Text;
 
 /// The thread that a record is about, where that is not always the one that wrote it.
 pub(super) fn subject(record: &Record<'_>) -> Option<(i32, i32)> {

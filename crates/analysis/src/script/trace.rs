@@ -7,9 +7,9 @@ use super::places::Verdict;
 use super::printer::{Layout, SamplePrinter};
 use super::put_address;
 use super::tails::{Tail, TailKey, Tails};
-use super::text::Text;
 use crate::interner::Interner;
 use crate::recording::Context;
+use crate::text::Text;
 use crate::timeline::Space;
 use crate::trace::{Flags, Made, MadeList, SYNTHETIC, Transfer, perf_error};
 

@@ -20,6 +20,8 @@ struct State<'a> {
     /// What came before its turn.
     early: BTreeMap<usize, Vec<u8>>,
     early_bytes: usize,
+    /// Fresh memory costs more to fill than the copy does.
+    spare: Vec<Vec<u8>>,
     /// The kind of the error that ended all writing.
     failure: Option<io::ErrorKind>,
 }
@@ -32,7 +34,8 @@ pub(crate) struct Turn<'t, 'a> {
 
 impl<'a> Turns<'a> {
     pub(crate) fn new(out: &'a mut (dyn Write + Send)) -> Self {
-        let state = State { out, next: 0, early: BTreeMap::new(), early_bytes: 0, failure: None };
+        let state =
+            State { out, next: 0, early: BTreeMap::new(), early_bytes: 0, spare: Vec::new(), failure: None };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -81,13 +84,17 @@ impl Turn<'_, '_> {
         }
         if state.next != self.number {
             state.early_bytes += bytes.len() + size_of::<Vec<u8>>();
-            state.early.insert(self.number, bytes.into());
+            let mut copy = state.spare.pop().unwrap_or_default();
+            copy.clear();
+            copy.extend_from_slice(bytes);
+            state.early.insert(self.number, copy);
             return Ok(());
         }
         state.write_next(bytes)?;
         while let Some(bytes) = state.early.remove(&state.next) {
             state.early_bytes -= bytes.len() + size_of::<Vec<u8>>();
             state.write_next(&bytes)?;
+            state.spare.push(bytes);
         }
         Ok(())
     }

@@ -77,7 +77,8 @@ impl Totals {
 impl<'p> Table<'p> {
     /// Groups the entries of `events`. A `cumulative` table also has a row for every caller.
     pub fn new(profile: &'p Profile, events: &[EventId], keys: &[Key], cumulative: bool) -> Self {
-        let (mut codes, mut circumstances) = (Interner::default(), Interner::default());
+        let (mut codes, mut circumstances) =
+            (Interner::with_room(profile.functions.len()), Interner::default());
         let code_of = if keys.contains(&Key::Symbol)
             && !keys.iter().any(|key| matches!(key, Key::SourceLine | Key::SourceFile))
         {
@@ -173,17 +174,21 @@ impl<'p> Table<'p> {
     fn count(&mut self) {
         let profile = self.profile;
         let column_of = |entry: &Entry| self.events.iter().position(|&event| event == entry.event);
-        let mut entries: Vec<(u32, usize, &Entry)> = profile
-            .entries
-            .iter()
-            .zip(&self.circumstances_of)
-            .filter_map(|(entry, &class)| Some((class, column_of(entry)?, entry)))
-            .collect();
+        let mut entries: Vec<(u32, u32, &Entry)> = Vec::with_capacity(profile.entries.len());
+        entries.extend(
+            profile
+                .entries
+                .iter()
+                .zip(&self.circumstances_of)
+                .filter_map(|(entry, &class)| Some((class, column_of(entry)? as u32, entry))),
+        );
+        self.rows.reserve(self.codes.len());
+        self.totals.reserve(self.codes.len() * self.events.len());
         // With the entries of each circumstance together, a row is found by its code alone.
         entries.sort_by_key(|&(class, ..)| class);
         // For each code: its latest row, and the entry that was last added to it.
-        let mut seen: Vec<Option<(u32, usize)>> = vec![None; self.codes.len()];
-        for (turn, &(circumstances, column, entry)) in entries.iter().enumerate() {
+        let mut seen: Vec<Option<(u32, u32)>> = vec![None; self.codes.len()];
+        for (turn, &(circumstances, column, entry)) in (0..).zip(&entries) {
             let callers = if self.cumulative { &profile[entry.stack] } else { &[] };
             for (height, frame) in (0..).zip([entry.leaf].iter().chain(callers)) {
                 let code = self.code_of[frame.index()];
@@ -204,7 +209,7 @@ impl<'p> Table<'p> {
                 seen[code as usize] = Some((number, turn));
                 let (row, totals) = (
                     &mut self.rows[number as usize],
-                    &mut self.totals[number as usize * self.events.len() + column],
+                    &mut self.totals[number as usize * self.events.len() + column as usize],
                 );
                 row.height = row.height.max(height);
                 totals.children_period = totals.children_period.saturating_add(entry.period);

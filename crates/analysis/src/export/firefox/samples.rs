@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::script::text::Text;
+use crate::text::Text;
 
 const SAMPLES_IN_PIECE: usize = 8192;
 

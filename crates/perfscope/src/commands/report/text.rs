@@ -76,7 +76,7 @@ impl Text<'_> {
         let jobs: Vec<(usize, &[Row])> =
             (0..).step_by(ROWS_IN_JOB).zip(table.rows().chunks(ROWS_IN_JOB)).collect();
         let format = |&(first, rows): &(usize, &[Row])| {
-            let mut text = String::new();
+            let mut text = String::with_capacity(rows.len() * 128);
             for (number, row) in (first..).zip(rows) {
                 self.write_row(table, &events, &columns, row, &mut text);
                 graph_text.write(

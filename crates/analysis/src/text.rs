@@ -79,7 +79,7 @@ fn hexadecimal_digits(value: u32) -> u64 {
 
 /// Sixteen columns. Long and short addresses alternate in a stack, so this does not branch on which it is.
 #[inline(always)]
-pub(super) fn padded_hexadecimal(value: u64) -> [u8; 16] {
+pub(crate) fn padded_hexadecimal(value: u64) -> [u8; 16] {
     let (high, low) = (hexadecimal_digits((value >> 32) as u32), hexadecimal_digits(value as u32));
     let blanks = (leading_zeros(high), leading_zeros(low | 1 << 56) * u64::from(high == 0));
     let (high, low) = (spell(high) - blanks.0 * 0x10, spell(low) - blanks.1 * 0x10);
@@ -88,7 +88,7 @@ pub(super) fn padded_hexadecimal(value: u64) -> [u8; 16] {
 
 /// The digits, with something else after them, and how many they are.
 #[inline(always)]
-pub(super) fn hexadecimal(value: u64) -> ([u8; 16], usize) {
+pub(crate) fn hexadecimal(value: u64) -> ([u8; 16], usize) {
     let zeros = (value | 1).leading_zeros() / 4;
     let first = value << (4 * zeros);
     let high = spell(hexadecimal_digits((first >> 32) as u32));
