@@ -69,7 +69,9 @@ impl Catalogue {
         Self::of(LINUX)
     }
 
-    pub(crate) fn of(kernel: KernelRef) -> Self {
+    /// The same for a kernel that a test makes up.
+    #[doc(hidden)]
+    pub fn of(kernel: KernelRef) -> Self {
         Self { kernel, pmus: OnceLock::new(), defined: Vec::new(), functions: None }
     }
 
