@@ -15,7 +15,7 @@ use super::secret::{Kind, Secret, Tally};
 use super::{Redaction, names};
 use crate::error::Error;
 use crate::recording::{Chunk, Context, Recording};
-use crate::resolve::{Resolved, Resolver};
+use crate::resolve::{Grain, Resolved, Resolver};
 use crate::stream::Turns;
 use crate::trace::Itrace;
 use crate::trust::{Finding, Trust, Unresolved};
@@ -150,6 +150,8 @@ impl<'a> Worker<'a> {
     fn rewrite(&mut self, context: &Context, mut chunk: Chunk) -> Result<&[u8], Error> {
         let (mut input, mut chain) = (std::mem::take(&mut self.input), Vec::new());
         chunk.load(context, &mut input)?;
+        // What is mapped nowhere has no name to store.
+        self.resolver.set_grain(context, Grain { merges_unnamed: true, ..Grain::default() });
         self.resolver.forget_task();
         self.output.clear();
         let mut position = chunk.position;

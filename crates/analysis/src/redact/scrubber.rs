@@ -34,6 +34,8 @@ const PUBLIC_PATHS: &[&str] = &[
     "/redacted/",
 ];
 
+const RECENT_BITS: u32 = 12;
+
 pub(super) struct Scrubber<'a> {
     pub(super) layout: &'a Layout,
     pub(super) details: Details,
@@ -46,6 +48,8 @@ pub(super) struct Scrubber<'a> {
     pub(super) buffers: [Vec<u8>; 2],
     pub(super) width: Width,
     breakpoints: Vec<u64>,
+    /// Addresses of code and their stand-ins, by hash. One that is mapped nowhere costs eight keyed hashes.
+    recent: Vec<Option<(u64, CpuMode, u64)>>,
 }
 
 impl<'a> Scrubber<'a> {
@@ -61,6 +65,7 @@ impl<'a> Scrubber<'a> {
                 .collect(),
             is_stat: metadata.features.contains_key(&Feature::STAT),
             buffers: Default::default(),
+            recent: vec![None; 1 << RECENT_BITS],
             width: Width::of(&metadata.get::<Arch>().unwrap_or_default().0),
             breakpoints: attrs()
                 .filter(|attr| attr.kind == EventType::BREAKPOINT)
@@ -82,7 +87,10 @@ impl<'a> Scrubber<'a> {
     #[inline]
     pub(super) fn code(&mut self, address: u64, mode: CpuMode) -> u64 {
         self.note(address, mode);
-        self.layout.code(address, mode)
+        let recent =
+            &mut self.recent[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize];
+        recent.take_if(|known| (known.0, known.1) != (address, mode));
+        recent.get_or_insert_with(|| (address, mode, self.layout.code(address, mode))).2
     }
 
     #[inline]

@@ -24,6 +24,7 @@ use crate::recording::Recording;
 use crate::stream::Stream;
 use crate::trace::Itrace;
 use crate::trust::{Trust, Unresolved};
+use crate::workers;
 use address::{put_address, put_address_as};
 use printer::SamplePrinter;
 
@@ -76,14 +77,15 @@ impl Recording {
         let mut trust = Trust::of_records(&context.metadata, &census);
         context.traces.amend(&context, &mut trust);
         let (mut unresolved, mut survey) = (Unresolved::default(), ChainSurvey::default());
-        for printer in stream.into_printers() {
-            unresolved.merge(printer.places.unresolved);
+        for mut printer in stream.into_printers() {
+            unresolved.merge(std::mem::take(&mut printer.places.unresolved));
+            workers::discard((printer.places, printer.resolver));
             survey.merge(printer.survey);
         }
         trust.findings.extend(unresolved.findings(&context));
         trust.findings.extend(context.unwinding.findings(&context.timeline));
         trust.findings.extend(survey.findings(&context, options.max_stack));
-        crate::workers::discard(context);
+        workers::discard(context);
         Ok(trust)
     }
 }

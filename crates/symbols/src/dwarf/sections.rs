@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::OnceLock;
+use std::thread;
 
 use gimli::{Dwarf, DwarfPackageSections, DwarfSections, RunTimeEndian, SectionId};
 
@@ -26,7 +27,7 @@ impl Sections {
     pub(super) fn load(file: &Elf, supplement: Option<&Elf>, open_split: Box<OpenSplit>) -> Result<Self> {
         Ok(Self {
             endian: if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big },
-            main: DwarfSections::load(|id| section(file, id, Some(id.name())))?,
+            main: main_sections(file)?,
             supplement: supplement
                 .map(|file| DwarfSections::load(|id| section(file, id, Some(id.name()))))
                 .transpose()?,
@@ -83,6 +84,26 @@ impl Sections {
         dwarf.make_dwo(parent);
         Ok(dwarf)
     }
+}
+
+/// `.debug_info` is as large as all the others, so it is expanded beside them. Every worker may be waiting.
+fn main_sections(file: &Elf) -> Result<DwarfSections<Bytes>> {
+    let load = |id: SectionId| section(file, id, Some(id.name()));
+    thread::scope(|scope| {
+        let beside = thread::Builder::new().spawn_scoped(scope, || load(SectionId::DebugInfo));
+        let mut loaded = Vec::new();
+        DwarfSections::load(|id| {
+            loaded.extend((id != SectionId::DebugInfo).then(|| load(id)));
+            Ok::<_, Error>(())
+        })?;
+        let info =
+            beside.ok().and_then(|beside| beside.join().ok()).unwrap_or_else(|| load(SectionId::DebugInfo));
+        let mut others = loaded.into_iter();
+        DwarfSections::load(|id| match id {
+            SectionId::DebugInfo => info.clone(),
+            _ => others.next().unwrap_or_else(|| load(id)),
+        })
+    })
 }
 
 /// Expanding a section is the main cost of compressed DWARF, so those about variables and types stay shut.

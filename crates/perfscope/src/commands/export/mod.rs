@@ -84,6 +84,8 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     if !output::is_standard_output(path) {
         writeln!(io::stderr(), "Wrote {}", path.display())?;
     }
+    // Freeing a large profile name by name only delays the exit.
+    std::mem::forget(profile);
     Ok(ExitCode::SUCCESS)
 }
 
