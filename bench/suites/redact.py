@@ -7,6 +7,6 @@ from harness import Bench, Case
 
 
 def cases(bench: Bench) -> Iterator[Case]:
-    for size, recording in [("large", recordings.mixed(bench)), ("small", recordings.small(bench))]:
+    for size, recording in [("mixed", recordings.mixed(bench)), ("small", recordings.small(bench))]:
         redact = [bench.perfscope, "redact", "-i", str(recording), "-o", str(bench.folder / "redacted.data")]
         yield Case(f"`redact`, {size}", redact, {"our `script`": [bench.perfscope, "script", "-i", recording]})
