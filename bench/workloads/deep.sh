@@ -7,7 +7,7 @@ set -eu
 javascript() {
     node --perf-basic-prof --logfile=/dev/null --no-logfile-per-isolate -e '
 const util = require("util"), assert = require("assert"), zlib = require("zlib"), path = require("path");
-const tree = depth => depth ? { name: path.join("a", "..", `b${depth}`), parts: [1, 2, 3].map(() => tree(depth - 1)) } : Math.random();
+const tree = depth => depth ? { name: path.join("a", "..", "b" + depth), parts: [1, 2, 3].map(() => tree(depth - 1)) } : Math.random();
 while (process.cpuUsage().user < 12e6) {
     const value = tree(5), text = JSON.stringify(value);
     assert.deepStrictEqual(JSON.parse(zlib.inflateSync(zlib.deflateSync(text))), value);
