@@ -3,7 +3,7 @@
 use std::fmt;
 use std::io::Write;
 
-use crate::export::printable;
+use crate::escape::printable;
 
 /// Appends to a line. A `width` is the least number of columns, filled with spaces on the left.
 pub(crate) trait Text {

@@ -5,10 +5,10 @@ use rustc_hash::FxHashMap;
 use crate::attr::{Attr, AttrFlags, SampleType as S};
 use crate::bytes::{Cursor, Endian, Sink, Words};
 use crate::error::RecordError;
-use crate::layout::write_record;
 use crate::metadata::Metadata;
 use crate::record::{
     Counts, FileId, MappedFile, Mmap, RawRecord, Read, Record, RecordType, Sample, SampleId, misc,
+    write_record,
 };
 
 /// Decodes and encodes the records of one recording.

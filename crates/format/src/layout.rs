@@ -1,9 +1,5 @@
 //! What the reader and the writer agree on. docs/formats.md describes our own parts.
 
-use crate::bytes::{Field, Sink};
-use crate::error::RecordError;
-use crate::record::RecordType;
-
 /// `PERFILE2` as a word, so that its spelling gives the byte order.
 pub(crate) const MAGIC: u64 = u64::from_le_bytes(*b"PERFILE2");
 /// The signature before Linux 3.4, the same in either byte order.
@@ -31,25 +27,4 @@ impl Span {
     pub(crate) fn end(self) -> u64 {
         self.offset.saturating_add(self.size)
     }
-}
-
-/// Appends a record whose body `write_body` writes, or nothing if it comes out too long.
-pub(crate) fn write_record(
-    to: &mut Sink<'_>,
-    kind: RecordType,
-    misc: u16,
-    write_body: impl FnOnce(&mut Sink<'_>),
-) -> Result<(), RecordError> {
-    let start = to.out.len();
-    to.put(kind.0).put(misc).put(0u16);
-    write_body(to);
-    let end = to.out.len();
-    let Ok(size) = u16::try_from(end - start) else {
-        to.out.truncate(start);
-        return Err(RecordError::TooLong);
-    };
-    size.write(to);
-    to.out.copy_within(end.., start + RECORD_HEADER - 2);
-    to.out.truncate(end);
-    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use perfscope_analysis::addresses::Addresses;
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_format::section::*;
 use perfscope_format::{Attr, Metadata};
 

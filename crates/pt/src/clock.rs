@@ -1,17 +1,6 @@
 //! Time in TSC ticks, from TSC, TMA, MTC, CYC and CBR packets.
 
-use crate::Packet;
-
-/// The ratios that turn timing packets into TSC ticks. Packets whose ratio is 0 do not move the clock.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Timing {
-    /// An MTC packet comes every 2^this ticks of the crystal clock; at most 15.
-    pub mtc_period: u8,
-    /// TSC ticks to crystal ticks, as numerator and denominator: EBX and EAX of CPUID leaf 0x15.
-    pub tsc_per_crystal: (u32, u32),
-    /// The ratio of the TSC to the bus clock, which is the highest ratio without turbo.
-    pub nominal_ratio: u8,
-}
+use crate::{Packet, Timing};
 
 /// Follows timing packets.
 ///

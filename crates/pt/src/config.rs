@@ -1,7 +1,5 @@
 //! What a decoder must be told, because the trace does not say it.
 
-use crate::Timing;
-
 /// How a trace was made, and how to go on after an error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -12,6 +10,17 @@ pub struct Config {
     pub timing: Timing,
     /// Where to go on when the packets are sound but the code is missing or different.
     pub resume: Resume,
+}
+
+/// The ratios that turn timing packets into TSC ticks. Packets whose ratio is 0 do not move the clock.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Timing {
+    /// An MTC packet comes every 2^this ticks of the crystal clock; at most 15.
+    pub mtc_period: u8,
+    /// TSC ticks to crystal ticks, as numerator and denominator: EBX and EAX of CPUID leaf 0x15.
+    pub tsc_per_crystal: (u32, u32),
+    /// The ratio of the TSC to the bus clock, which is the highest ratio without turbo.
+    pub nominal_ratio: u8,
 }
 
 /// Where decoding goes on after an error.

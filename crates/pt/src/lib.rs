@@ -40,9 +40,9 @@ mod pieces;
 mod profile;
 
 pub use block::{Block, Decoder, Item};
-pub use clock::{Clock, Timing};
+pub use clock::Clock;
 pub use code::{Context, Image, Instructions, Kind, RawImage, Section};
-pub use config::{Config, Cpu, Resume};
+pub use config::{Config, Cpu, Resume, Timing};
 pub use encoder::Encoder;
 pub use error::{Error, Fault};
 pub use event::{Event, Events};

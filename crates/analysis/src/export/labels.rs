@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
 
-use super::escape::foldable;
+use crate::escape::foldable;
 use crate::profile::{FunctionId, Profile, Thread};
 
 /// The frame that ends a stack in which a thread was blocked, in formats with one weight a stack.

@@ -9,7 +9,6 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod escape;
 pub mod firefox;
 pub mod folded;
 mod labels;
@@ -21,9 +20,8 @@ pub mod pprof;
 mod protobuf;
 pub mod svg;
 #[cfg(test)]
-mod testing;
+pub(crate) mod testing;
 mod tree;
 
-pub use escape::printable;
 pub use labels::label;
-pub use measure::{Measure, quantity};
+pub use measure::Measure;

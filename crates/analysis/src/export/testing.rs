@@ -6,12 +6,12 @@ use proptest::test_runner::RngSeed;
 use super::folded;
 use crate::profile::{Event, EventId, Profile, Thread, ThreadId, Unit};
 
-pub(super) fn seeded() -> ProptestConfig {
+pub(crate) fn seeded() -> ProptestConfig {
     ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
 }
 
 /// Names made of the pieces that have a meaning in some format.
-pub(super) fn awkward_name() -> impl Strategy<Value = String> {
+pub(crate) fn awkward_name() -> impl Strategy<Value = String> {
     const PIECES: &[&str] = &[
         ";",
         " ",
@@ -42,12 +42,12 @@ pub(super) fn awkward_name() -> impl Strategy<Value = String> {
     prop::collection::vec(prop::sample::select(PIECES), 1..6).prop_map(|pieces| pieces.concat())
 }
 
-pub(super) fn profile(text: &str) -> Profile {
+pub(crate) fn profile(text: &str) -> Profile {
     folded::read(text.as_bytes()).unwrap()
 }
 
 /// A thread `worker 0` that computes for 1 ms, and a thread `a;b` that waits for 3 ms.
-pub(super) fn wall_profile() -> Profile {
+pub(crate) fn wall_profile() -> Profile {
     let mut profile = profile("main;compute 1000000\nmain;lock 3000000");
     let event =
         |name: &str, unit, period| Event { name: name.into(), unit, samples: 1, period, ..Event::default() };

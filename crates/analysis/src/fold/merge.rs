@@ -5,13 +5,14 @@ use std::cmp::Ordering;
 use rayon::prelude::*;
 
 use super::count::Counter;
+use super::empty::why_empty;
 use super::entries::{self, Entries};
 use super::frames::{self, Named};
 use super::{Detail, TimeDetail, describe};
 use crate::profile::{Entry, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
-use crate::resolve::{Location, LocationId, full_call_records};
-use crate::trust::{Trust, Unresolved, why_empty};
+use crate::resolve::{Location, LocationId, Unresolved, full_call_records};
+use crate::trust::Trust;
 use crate::unwind;
 
 /// What one worker's numbers stand for in the profile.
@@ -54,7 +55,7 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     filter_by_code(context, &mut profile);
 
     profile.trust = Trust::of_records(&context.metadata, census);
-    context.traces.amend(context, &mut profile.trust);
+    context.amend_by_traces(&mut profile.trust);
     locations.chunk_by(|a, b| a.binary == b.binary).for_each(|run| unresolved.note_binary(run[0].binary));
     profile.trust.findings.extend(unresolved.findings(context));
     profile.trust.findings.extend(context.unwinding.findings(&context.timeline));

@@ -4,21 +4,21 @@ pub mod branches;
 mod count;
 mod counts;
 mod describe;
+mod empty;
 mod entries;
 mod frames;
 mod live;
 mod merge;
-
-pub(crate) use count::Counter;
-pub(crate) use describe::events;
-pub(crate) use merge::merge;
+mod trace;
 
 use crate::error::Error;
 use crate::profile::Profile;
 use crate::recording::Recording;
 use crate::resolve::{Grain, Sources};
-use crate::trace::{self, Itrace};
+use crate::trace::Itrace;
 use crate::workers;
+use count::Counter;
+use merge::merge;
 
 /// What a [`Profile`] tells apart. Each thing costs time and memory, so the default is functions with
 /// their stacks, by thread.

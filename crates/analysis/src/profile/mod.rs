@@ -1,8 +1,10 @@
 //! The counted, named form of a recording. Every table, graph and export is drawn from it.
 
+mod events;
 mod names;
 mod stacks;
 
+pub(crate) use events::events;
 pub use stacks::Stacks;
 
 use std::ops::Index;

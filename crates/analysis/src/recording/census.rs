@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use perfscope_format::record::misc;
 use perfscope_format::{Codec, Damage, RawRecord, Reader, Record, RecordType};
 
-use crate::trust::Throttling;
+use super::throttling::Throttling;
 
 /// The records of a recording, counted.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +24,7 @@ pub struct Census {
     pub(crate) lost_records: u64,
     /// Records that are too short, or of no known event.
     pub(crate) unreadable: u64,
-    pub(crate) throttling: Throttling,
+    pub(super) throttling: Throttling,
 }
 
 /// The records of one event, counted.

@@ -7,14 +7,15 @@ use perfscope_format::{Codec, Feature, Metadata, Record, Records, SampleType};
 use rustc_hash::FxHashMap;
 
 use super::Progress;
-use super::scan::{Batch, is_timed};
+use super::scan::Batch;
 use crate::addresses::Addresses;
 use crate::error::Error;
 use crate::filter::Filter;
 use crate::names::{BinaryNames, NameOptions, Names};
 use crate::profile::{Binary, StackId, Stacks};
-use crate::timeline::{BinaryIndex, Timeline};
+use crate::timeline::{BinaryIndex, Timeline, is_timed};
 use crate::trace::Traces;
+use crate::trust::Trust;
 use crate::unwind::Unwinding;
 
 pub(crate) struct Context {
@@ -126,6 +127,11 @@ impl Context {
     /// The user frames that the kernel took after the samples that hold `cookie`.
     pub(crate) fn deferred_frames(&self, cookie: u64) -> &[u64] {
         self.deferred_by_cookie.get(&cookie).map_or(&[], |&stack| self.deferred.get(stack))
+    }
+
+    /// Adds the samples that were made of traces, and what could not be decoded.
+    pub(crate) fn amend_by_traces(&self, trust: &mut Trust) {
+        self.traces.amend(&self.timeline, &self.names, trust);
     }
 
     pub(crate) fn names_of(&self, binary: BinaryIndex) -> Arc<BinaryNames> {

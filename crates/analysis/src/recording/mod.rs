@@ -5,14 +5,17 @@
 mod census;
 mod chunk;
 mod context;
+mod itrace;
 mod progress;
+mod reservations;
 mod scan;
+mod throttling;
 
 pub use census::{Census, EventCensus};
 pub(crate) use chunk::{Chunk, Item};
 pub(crate) use context::Context;
 pub use progress::Progress;
-pub(crate) use scan::{Batch, is_timed};
+pub(crate) use scan::Batch;
 
 use std::path::Path;
 use std::sync::{Arc, mpsc};

@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use perfscope_format::{Attr, AttrFlags, Block, Codec, Metadata, RawRecord, Reader, RecordType, SampleType};
+use perfscope_format::{Attr, Block, Codec, Metadata, RawRecord, Reader, RecordType, SampleType};
 
 use super::chunk::{Bytes, Chunk, Counters, counter_key};
 use super::{Census, Progress};
 use crate::error::Error;
-use crate::timeline::SideBand;
+use crate::timeline::{SideBand, is_timed};
 use crate::trace::Collected;
 
 /// How much of a compressed file is held before it is handled.
@@ -30,14 +30,6 @@ pub(crate) struct Batch {
     pub(super) metadata: Option<Metadata>,
     /// The times of the first and last sample, once all are known.
     pub(super) span: Option<(u64, u64)>,
-}
-
-/// Whether records can be ordered by time. If not, they are taken in the order stored.
-pub(crate) fn is_timed(metadata: &Metadata) -> bool {
-    let timed = |attr: &Attr| {
-        attr.sample_type.contains(SampleType::TIME) && attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
-    };
-    metadata.events.iter().all(|event| timed(&event.attr))
 }
 
 pub(super) struct Scanner<'a> {

@@ -15,11 +15,11 @@ use super::secret::{Kind, Secret, Tally};
 use super::{Redaction, names};
 use crate::error::Error;
 use crate::recording::{Chunk, Context, Recording};
-use crate::resolve::{Grain, Resolved, Resolver};
-use crate::stream::Turns;
+use crate::resolve::{Grain, Resolved, Resolver, Unresolved};
 use crate::trace::Itrace;
-use crate::trust::{Finding, Trust, Unresolved};
+use crate::trust::{Finding, Trust};
 use crate::workers;
+use crate::workers::Turns;
 
 impl Redaction {
     /// Writes the safe form of the recording that was planned for into an empty file. Returns what was found,

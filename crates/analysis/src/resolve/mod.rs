@@ -4,9 +4,11 @@ mod call_records;
 mod grain;
 mod locations;
 mod stack;
+mod unresolved;
 
 pub(crate) use call_records::full_call_records;
 pub(crate) use grain::{Grain, Sources};
+pub(crate) use unresolved::Unresolved;
 
 use perfscope_format::{CpuMode, Sample};
 

@@ -21,9 +21,10 @@ use perfscope_format::RecordType;
 use crate::chain_survey::ChainSurvey;
 use crate::error::Error;
 use crate::recording::Recording;
+use crate::resolve::Unresolved;
 use crate::stream::Stream;
 use crate::trace::Itrace;
-use crate::trust::{Trust, Unresolved};
+use crate::trust::Trust;
 use crate::workers;
 use address::{put_address, put_address_as};
 use printer::SamplePrinter;
@@ -75,7 +76,7 @@ impl Recording {
             .read(needs_names, |context, batch| stream.write(context, batch, out))?;
 
         let mut trust = Trust::of_records(&context.metadata, &census);
-        context.traces.amend(&context, &mut trust);
+        context.amend_by_traces(&mut trust);
         let (mut unresolved, mut survey) = (Unresolved::default(), ChainSurvey::default());
         for mut printer in stream.into_printers() {
             unresolved.merge(std::mem::take(&mut printer.places.unresolved));

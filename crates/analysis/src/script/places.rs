@@ -11,10 +11,9 @@ use crate::names::{BinaryNames, SourceFrame, Symbol};
 use crate::prefetch::prefetch;
 use crate::profile::Binary;
 use crate::recording::Context;
-use crate::resolve::{Location, LocationId, Resolver};
+use crate::resolve::{Location, LocationId, Resolver, Unresolved};
 use crate::text::Text;
 use crate::timeline::BinaryIndex;
-use crate::trust::Unresolved;
 
 /// A way of printing places.
 #[derive(Clone, Copy, PartialEq, Eq)]

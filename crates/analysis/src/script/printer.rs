@@ -12,13 +12,13 @@ use super::places::{Places, StyleId};
 use super::{ScriptOptions, hardware, payload, put_address, put_address_as, side_band, trace};
 use crate::addresses::code_meaning;
 use crate::chain_survey::ChainSurvey;
+use crate::decode::{Made, MadeList};
 use crate::error::Error;
 use crate::recording::Context;
 use crate::resolve::{Grain, Resolver, Sources};
 use crate::stream::Printer;
 use crate::text::Text;
 use crate::timeline::NameIndex;
-use crate::trace::{Made, MadeList};
 
 /// Past these a worker forgets what it has seen, so that stacks of garbage cannot fill memory.
 const MOST_LOCATIONS: usize = 500_000;
@@ -94,7 +94,7 @@ impl<'a> SamplePrinter<'a> {
         }
         self.tracepoints = Tracepoints::of(&context.metadata);
         self.arch = context.metadata.get::<Arch>().unwrap_or_default().0;
-        let mut described = crate::fold::events(&context.metadata);
+        let mut described = crate::profile::events(&context.metadata);
         described.iter_mut().for_each(|event| event.name = context.addresses.conceal_in(&event.name).into());
         let width = described.iter().map(|event| event.name.len()).max().unwrap_or(0);
         self.layouts.clear();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::places::Verdict;
-use crate::trace::{Flags, Made};
+use crate::decode::{Flags, Made};
 
 const SLOT_BITS: u32 = 18;
 /// With more tails or text than this, all are forgotten.

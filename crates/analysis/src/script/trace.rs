@@ -7,11 +7,12 @@ use super::places::Verdict;
 use super::printer::{Layout, SamplePrinter};
 use super::put_address;
 use super::tails::{Tail, TailKey, Tails};
+use crate::decode::{Flags, Made, MadeList, Transfer};
 use crate::interner::Interner;
 use crate::recording::Context;
 use crate::text::Text;
 use crate::timeline::Space;
-use crate::trace::{Flags, Made, MadeList, SYNTHETIC, Transfer, perf_error};
+use crate::trace::{SYNTHETIC, perf_error};
 
 const PAYLOAD_WIDTH: usize = 34;
 const INDENT: usize = 4;

@@ -5,11 +5,11 @@
 use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Printer, Stream, Turns};
+use super::{Printer, Stream};
+use crate::decode::{Made, MadeList, Sampler};
 use crate::error::Error;
 use crate::recording::Context;
-use crate::trace::{Made, MadeList, Sampler};
-use crate::workers;
+use crate::workers::{self, Turns};
 
 impl<P: Printer> Stream<P> {
     /// Prints the samples before `horizon`, and the waiting records that come before or among them.

@@ -4,7 +4,7 @@
 //! still to come is cut into slices, which workers print and then write in turn.
 
 mod made;
-mod turns;
+
 mod worker;
 
 use std::io::Write;
@@ -12,11 +12,11 @@ use std::io::Write;
 use perfscope_format::{RawRecord, RecordType, Sample, SampleType};
 use rayon::prelude::*;
 
+use crate::decode::{Made, MadeList, Sampler};
 use crate::error::Error;
 use crate::recording::{Batch, Chunk, Context};
-use crate::trace::{Made, MadeList, Sampler};
-use crate::workers;
-pub(crate) use turns::{Turns, write_in_order};
+use crate::workers::{self, Turns};
+
 use worker::{Entry, Slot, Worker};
 
 const CHUNKS_FOR_WORKER: usize = 8;

@@ -17,7 +17,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use perfscope_format::record::{Comm, Ksymbol, Mmap, Task as Fork, misc};
-use perfscope_format::{Codec, CpuMode, Metadata, RawRecord, Record};
+use perfscope_format::{Attr, AttrFlags, Codec, CpuMode, Metadata, RawRecord, Record, SampleType};
 use rustc_hash::FxHashMap;
 
 use crate::interner::Interner;
@@ -25,6 +25,14 @@ use crate::names::{BinaryKey, BinaryKind};
 use crate::profile::Binary;
 use binaries::Binaries;
 use spaces::Spaces;
+
+/// Whether records can be ordered by time. If not, they are taken in the order stored.
+pub(crate) fn is_timed(metadata: &Metadata) -> bool {
+    let timed = |attr: &Attr| {
+        attr.sample_type.contains(SampleType::TIME) && attr.flags.contains(AttrFlags::SAMPLE_ID_ALL)
+    };
+    metadata.events.iter().all(|event| timed(&event.attr))
+}
 
 /// A thread's name in the timeline's table. Equal names have equal indices.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]

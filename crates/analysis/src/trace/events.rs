@@ -28,10 +28,10 @@ pub(crate) enum Kind {
 }
 
 /// The position of each kind's event in the metadata, if it is wanted.
-pub(super) struct Events([Option<u32>; 10]);
+pub(crate) struct Events([Option<u32>; 10]);
 
 impl Events {
-    pub(super) fn add(itrace: &Itrace, settings: &Settings, metadata: &mut Metadata) -> Self {
+    pub(crate) fn add(itrace: &Itrace, settings: &Settings, metadata: &mut Metadata) -> Self {
         let exclusions = AttrFlags::EXCLUDE_USER | AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
         let mut base = Attr::new(EventType::HARDWARE, INSTRUCTIONS);
         base.flags = settings.attr.flags & (exclusions | AttrFlags::SAMPLE_ID_ALL);
@@ -93,12 +93,12 @@ impl Events {
         events
     }
 
-    pub(super) fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.0.iter().flatten().count()
     }
 
     #[inline]
-    pub(super) fn of(&self, kind: Kind) -> Option<u32> {
+    pub(crate) fn of(&self, kind: Kind) -> Option<u32> {
         self.0[kind as usize]
     }
 }

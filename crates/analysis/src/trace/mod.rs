@@ -1,41 +1,21 @@
-//! Intel PT in a recording: from AUXTRACE records to samples, exact counts and a timeline of calls.
-//!
-//! | File | Job |
-//! | --- | --- |
-//! | `collect`, `settings`, `rings`, `schedule` | find the traces, how they were made, and who ran when |
-//! | `memory` | show the decoder the code of whoever runs |
-//! | `path`, `paths` | decode the rings piece by piece, on any core |
-//! | `sampler`, `calls`, `functions`, `sample` | make samples of the path, with call stacks |
-//! | `count`, `inject`, `timeline` | turn them into a profile, a recording or Perfetto slices |
-//! | `problems` | say what could not be decoded |
+//! The Intel PT traces of a recording: where they are, how they were made, who ran when, and what to make of them.
+//! `decode` follows them.
 
-mod calls;
 mod collect;
-mod count;
 mod events;
-mod functions;
-mod inject;
 mod itrace;
-mod memory;
-mod path;
-mod paths;
 mod problems;
 mod rings;
-mod sample;
-mod sampler;
 mod schedule;
 mod settings;
-#[cfg(test)]
-mod tests;
-mod timeline;
 
 pub(crate) use collect::Collected;
-pub(crate) use count::{count, share_samples};
-pub(crate) use events::SYNTHETIC;
+pub(crate) use events::{Kind, SYNTHETIC};
 pub use itrace::{Branches, Errors, Itrace, ItraceError, Period};
 pub(crate) use problems::perf_error;
-pub(crate) use sample::{Flags, Made, MadeList, Transfer};
-pub(crate) use sampler::Sampler;
+pub(crate) use rings::Ring;
+pub(crate) use schedule::Runner;
+pub(crate) use settings::TscClock;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -43,45 +23,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use perfscope_format::{Event, Metadata};
 
 use crate::error::Error;
-use crate::recording::{Context, Recording};
+use crate::names::Names;
+use crate::timeline::{Mapping, Task, Timeline};
 use crate::trust::{Finding, Trust};
 use events::Events;
 use problems::Problems;
-use rings::Ring;
 use settings::Settings;
-
-impl Recording {
-    /// Sets what to make of an Intel PT trace. Without this, each use has the default that perf has for it.
-    pub fn with_itrace(mut self, itrace: Itrace) -> Self {
-        self.itrace = Some(itrace);
-        self
-    }
-
-    pub(crate) fn or_itrace(mut self, default: fn() -> Itrace) -> Self {
-        self.itrace.get_or_insert_with(default);
-        self
-    }
-
-    /// For an analysis that reads recorded branch stacks only.
-    pub(crate) fn refuse_itrace(&self) -> Result<(), Error> {
-        if self.itrace.as_ref().is_some_and(Itrace::makes_anything) && self.has_trace() {
-            let remedy =
-                "first run `perfscope inject --itrace=i2003il32 --strip -o FILE`, and read that file";
-            return Err(Error::Request(format!("paths are not counted straight from a trace; {remedy}")));
-        }
-        Ok(())
-    }
-
-    /// Whether it was recorded with Intel PT, and the trace is not to be ignored.
-    pub fn has_trace(&self) -> bool {
-        self.metadata().events.iter().any(is_pt) && self.itrace.as_ref().is_none_or(Itrace::makes_anything)
-    }
-
-    /// Whether the samples that a profile makes of its trace will have call stacks.
-    pub fn has_traced_stacks(&self) -> bool {
-        self.has_trace() && self.itrace.as_ref().is_none_or(|itrace| itrace.calls > 0)
-    }
-}
 
 /// Whether `event` is Intel PT, which has a trace in place of samples.
 pub(crate) fn is_pt(event: &Event) -> bool {
@@ -92,18 +39,28 @@ pub(crate) fn is_pt(event: &Event) -> bool {
 #[derive(Default)]
 pub(crate) struct Traces {
     /// What to make of them. The default is nothing.
-    itrace: Itrace,
-    pt: Option<Pt>,
+    pub(crate) itrace: Itrace,
+    pub(crate) pt: Option<Pt>,
     /// What is known to be amiss before decoding.
     findings: Vec<Finding>,
     problems: Mutex<Problems>,
-    samples: AtomicU64,
+    pub(crate) samples: AtomicU64,
 }
 
-struct Pt {
-    settings: Settings,
-    rings: Vec<Ring>,
-    events: Events,
+pub(crate) struct Pt {
+    pub(crate) settings: Settings,
+    pub(crate) rings: Vec<Ring>,
+    pub(crate) events: Events,
+}
+
+impl Pt {
+    pub(crate) fn mapping(&self, timeline: &Timeline, task: &Task, address: u64) -> Option<Mapping> {
+        if address >= self.settings.kernel_start {
+            timeline.kernel_mapping(task.kernel, address).copied()
+        } else {
+            timeline.user_mapping(task.user, address).copied()
+        }
+    }
 }
 
 impl Traces {
@@ -132,13 +89,13 @@ impl Traces {
         self.pt.is_some() && self.itrace.calls > 0
     }
 
-    /// Adds the samples that were made, and what could not be decoded.
-    pub(crate) fn amend(&self, context: &Context, trust: &mut Trust) {
+    pub(crate) fn amend(&self, timeline: &Timeline, names: &Names, trust: &mut Trust) {
         trust.samples = trust.samples.saturating_add(self.samples.load(Relaxed));
-        trust.findings.extend(self.findings.iter().cloned().chain(self.problems().findings(context)));
+        trust.findings.extend(self.findings.iter().cloned());
+        trust.findings.extend(self.pt.iter().flat_map(|pt| self.problems().findings(pt, timeline, names)));
     }
 
-    fn problems(&self) -> MutexGuard<'_, Problems> {
+    pub(crate) fn problems(&self) -> MutexGuard<'_, Problems> {
         self.problems.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -8,15 +8,15 @@ use perfscope_pt::{Error, Fault};
 use super::schedule::Runner;
 use super::settings::Settings;
 use super::{Collected, Pt};
-use crate::recording::Context;
-use crate::timeline::BinaryIndex;
+use crate::names::Names;
+use crate::timeline::{BinaryIndex, Timeline};
 use crate::trust::Finding;
 
 const PLACES_SHOWN: usize = 3;
 
 /// The errors, by kind and binary.
 #[derive(Default)]
-pub(super) struct Problems(BTreeMap<(Kind, Option<BinaryIndex>), Tally>);
+pub(crate) struct Problems(BTreeMap<(Kind, Option<BinaryIndex>), Tally>);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -84,9 +84,9 @@ impl Kind {
 }
 
 impl Problems {
-    pub(super) fn note(
+    pub(crate) fn note(
         &mut self,
-        context: &Context,
+        timeline: &Timeline,
         pt: &Pt,
         ring: usize,
         runner: Runner,
@@ -95,15 +95,14 @@ impl Problems {
     ) {
         let kind = Kind::of(error.fault);
         let binary = error.ip.filter(|_| matches!(kind, Kind::MissingCode | Kind::OtherCode)).map(|ip| {
-            let task = context.timeline.task(runner.pid, runner.tid, moment);
-            pt.mapping(context, &task, ip).map_or(BinaryIndex::UNKNOWN, |mapping| mapping.binary)
+            let task = timeline.task(runner.pid, runner.tid, moment);
+            pt.mapping(timeline, &task, ip).map_or(BinaryIndex::UNKNOWN, |mapping| mapping.binary)
         });
         let tally = self.0.entry((kind, binary)).or_insert(Tally { count: 0, first: (ring, error) });
         *tally = Tally { count: tally.count + 1, first: tally.first.min((ring, error)) };
     }
 
-    pub(super) fn findings(&self, context: &Context) -> Vec<Finding> {
-        let Some(pt) = &context.traces.pt else { return Vec::new() };
+    pub(crate) fn findings(&self, pt: &Pt, timeline: &Timeline, names: &Names) -> Vec<Finding> {
         let mut all: Vec<_> = self.0.iter().map(|(&(kind, binary), tally)| (kind, binary, tally)).collect();
         all.sort_by_key(|&(kind, _, tally)| (kind, Reverse(tally.count)));
         let place = |&(kind, binary, tally): &(Kind, Option<BinaryIndex>, &Tally)| {
@@ -112,9 +111,9 @@ impl Problems {
             let Some((binary, ip)) = binary.zip(ip) else { return first };
             let name = match binary {
                 BinaryIndex::UNKNOWN => "memory that the recording has no mapping for",
-                _ => &context.timeline.binary(binary).path,
+                _ => &timeline.binary(binary).path,
             };
-            let problem = context.names_of(binary).problem().filter(|_| kind == Kind::MissingCode);
+            let problem = names.of(timeline.binary(binary)).problem().filter(|_| kind == Kind::MissingCode);
             let cause = problem.map_or(String::new(), |problem| format!("; {}", problem.cause));
             // The summary goes into exports, which must not give the kernel's place away.
             let address =
@@ -142,7 +141,7 @@ impl Problems {
 }
 
 /// What follows from how the trace was made.
-pub(super) fn foreseen(settings: &Settings, collected: &Collected) -> Vec<Finding> {
+pub(crate) fn foreseen(settings: &Settings, collected: &Collected) -> Vec<Finding> {
     let has_threads = collected.pids.len() > 1;
     let cases = [
         (

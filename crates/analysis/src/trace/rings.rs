@@ -21,10 +21,10 @@ const SIGNATURE: u64 = 96;
 const TSC_PACKET_BITS: u32 = 56;
 
 /// The trace of one CPU or one thread.
-pub(super) struct Ring {
+pub(crate) struct Ring {
     /// The CPU, or -1.
-    pub(super) cpu: i32,
-    pub(super) schedule: Schedule,
+    pub(crate) cpu: i32,
+    pub(crate) schedule: Schedule,
     /// A TSC value near the trace's, for the bits that packets lack.
     reference: u64,
     runs: Vec<Run>,
@@ -44,7 +44,7 @@ struct Span {
 }
 
 impl Ring {
-    pub(super) fn pieces(&self, size: usize) -> impl Iterator<Item = io::Result<Piece>> + Send {
+    pub(crate) fn pieces(&self, size: usize) -> impl Iterator<Item = io::Result<Piece>> + Send {
         self.runs.iter().flat_map(move |run| {
             Pieces::new(SpanReader::new(&run.spans), size).starting_at(run.offset, run.after_gap)
         })
@@ -52,14 +52,14 @@ impl Ring {
 
     /// The whole TSC value, from the low bits that a packet has.
     #[inline]
-    pub(super) fn widen(&self, tsc: u64) -> u64 {
+    pub(crate) fn widen(&self, tsc: u64) -> u64 {
         let spare = u64::BITS - TSC_PACKET_BITS;
         let distance = (tsc.wrapping_sub(self.reference) << spare) as i64 >> spare;
         self.reference.checked_add_signed(distance).unwrap_or(tsc)
     }
 
     /// How errors name it.
-    pub(super) fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         if self.cpu < 0 {
             format!("thread {}", self.schedule.first().tid)
         } else {
@@ -68,7 +68,7 @@ impl Ring {
     }
 }
 
-pub(super) fn assemble(mut collected: Collected, settings: &Settings) -> io::Result<Vec<Ring>> {
+pub(crate) fn assemble(mut collected: Collected, settings: &Settings) -> io::Result<Vec<Ring>> {
     let key = |cpu: i32, tid: i32| if settings.per_cpu { (cpu, -1) } else { (-1, tid) };
     let (mut rings, mut gaps) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<u64>>::new());
     for (header, payload) in collected.buffers {

@@ -2,30 +2,30 @@
 
 /// A thread; -1 if unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Runner {
-    pub(super) pid: i32,
-    pub(super) tid: i32,
+pub(crate) struct Runner {
+    pub(crate) pid: i32,
+    pub(crate) tid: i32,
 }
 
 /// A record of a context switch, which may tell of one side only.
 #[derive(Clone, Copy)]
-pub(super) struct Switch {
-    pub(super) time: u64,
-    pub(super) from: Option<Runner>,
-    pub(super) to: Option<Runner>,
+pub(crate) struct Switch {
+    pub(crate) time: u64,
+    pub(crate) from: Option<Runner>,
+    pub(crate) to: Option<Runner>,
 }
 
 /// Each runner, with the time from which it runs. The first runs from 0.
-pub(super) struct Schedule(Vec<(u64, Runner)>);
+pub(crate) struct Schedule(Vec<(u64, Runner)>);
 
 impl Schedule {
-    pub(super) fn only(runner: Runner) -> Self {
+    pub(crate) fn only(runner: Runner) -> Self {
         Self(vec![(0, runner)])
     }
 
     /// Tracing starts before the record of a switch is written, and the trace's time lags besides. So a
     /// thread is taken to run from when the one before it left.
-    pub(super) fn of(mut switches: Vec<Switch>, fallback: Runner) -> Self {
+    pub(crate) fn of(mut switches: Vec<Switch>, fallback: Runner) -> Self {
         switches.sort_by_key(|switch| switch.time);
         let (mut turns, mut idle_since) = (Vec::new(), Some(0));
         for Switch { time, from, to } in switches {
@@ -42,12 +42,12 @@ impl Schedule {
     }
 
     /// The runner at `time`, and the time at which the next takes over.
-    pub(super) fn at(&self, time: u64) -> (Runner, u64) {
+    pub(crate) fn at(&self, time: u64) -> (Runner, u64) {
         let next = self.0.partition_point(|&(since, _)| since <= time);
         (self.0[next - 1].1, self.0.get(next).map_or(u64::MAX, |&(since, _)| since))
     }
 
-    pub(super) fn first(&self) -> Runner {
+    pub(crate) fn first(&self) -> Runner {
         self.0[0].1
     }
 }

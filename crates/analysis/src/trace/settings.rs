@@ -11,53 +11,53 @@ use crate::trust::Finding;
 
 /// Positions among the record's words. Those after `PER_CPU` came with later versions.
 mod word {
-    pub(super) const PMU_TYPE: usize = 0;
-    pub(super) const TIME_SHIFT: usize = 1;
-    pub(super) const TIME_MULT: usize = 2;
-    pub(super) const TIME_ZERO: usize = 3;
-    pub(super) const HAS_TIME_ZERO: usize = 4;
-    pub(super) const TSC_BIT: usize = 5;
-    pub(super) const SNAPSHOT: usize = 8;
-    pub(super) const PER_CPU: usize = 9;
-    pub(super) const MTC_BIT: usize = 10;
-    pub(super) const MTC_PERIOD_BITS: usize = 11;
-    pub(super) const CRYSTAL_NUMERATOR: usize = 12;
-    pub(super) const CRYSTAL_DENOMINATOR: usize = 13;
-    pub(super) const CYC_BIT: usize = 14;
-    pub(super) const NOMINAL_RATIO: usize = 15;
-    pub(super) const FILTER_LENGTH: usize = 16;
+    pub(crate) const PMU_TYPE: usize = 0;
+    pub(crate) const TIME_SHIFT: usize = 1;
+    pub(crate) const TIME_MULT: usize = 2;
+    pub(crate) const TIME_ZERO: usize = 3;
+    pub(crate) const HAS_TIME_ZERO: usize = 4;
+    pub(crate) const TSC_BIT: usize = 5;
+    pub(crate) const SNAPSHOT: usize = 8;
+    pub(crate) const PER_CPU: usize = 9;
+    pub(crate) const MTC_BIT: usize = 10;
+    pub(crate) const MTC_PERIOD_BITS: usize = 11;
+    pub(crate) const CRYSTAL_NUMERATOR: usize = 12;
+    pub(crate) const CRYSTAL_DENOMINATOR: usize = 13;
+    pub(crate) const CYC_BIT: usize = 14;
+    pub(crate) const NOMINAL_RATIO: usize = 15;
+    pub(crate) const FILTER_LENGTH: usize = 16;
 }
 
 /// With this bit of `config`, branches are traced only if `BRANCH` is set too.
 const PASS_THROUGH: u64 = 1;
 const BRANCH: u64 = 1 << 13;
 
-pub(super) struct Settings {
-    pub(super) attr: Attr,
-    pub(super) config: Config,
+pub(crate) struct Settings {
+    pub(crate) attr: Attr,
+    pub(crate) config: Config,
     /// `None` if the trace has no time that can be tied to the recording's.
-    pub(super) clock: Option<TscClock>,
+    pub(crate) clock: Option<TscClock>,
     /// How many nanoseconds the trace's time can lag behind the true one; `u64::MAX` if only PSBs move it.
-    pub(super) lag: u64,
-    pub(super) per_cpu: bool,
+    pub(crate) lag: u64,
+    pub(crate) per_cpu: bool,
     /// Whether each piece came with a sample, from a ring that any thread on its CPU writes to.
-    pub(super) sampled_per_cpu: bool,
-    pub(super) overlapping: bool,
-    pub(super) has_branches: bool,
-    pub(super) kernel_start: u64,
-    pub(super) filters: Vec<AddressFilter>,
+    pub(crate) sampled_per_cpu: bool,
+    pub(crate) overlapping: bool,
+    pub(crate) has_branches: bool,
+    pub(crate) kernel_start: u64,
+    pub(crate) filters: Vec<AddressFilter>,
 }
 
 /// A range that tracing was limited to: offsets in a file, or else kernel addresses.
 #[derive(Debug, PartialEq)]
-pub(super) struct AddressFilter {
-    pub(super) range: Range<u64>,
-    pub(super) file: Option<String>,
+pub(crate) struct AddressFilter {
+    pub(crate) range: Range<u64>,
+    pub(crate) file: Option<String>,
 }
 
 /// From TSC ticks to the recording's nanoseconds, and back.
 #[derive(Clone, Copy)]
-pub(super) struct TscClock {
+pub(crate) struct TscClock {
     shift: u32,
     mult: u32,
     zero: u64,
@@ -65,29 +65,29 @@ pub(super) struct TscClock {
 
 impl TscClock {
     #[inline]
-    pub(super) fn time(self, tsc: u64) -> u64 {
+    pub(crate) fn time(self, tsc: u64) -> u64 {
         self.zero.wrapping_add(self.nanoseconds(tsc))
     }
 
     #[inline]
-    pub(super) fn nanoseconds(self, ticks: u64) -> u64 {
+    pub(crate) fn nanoseconds(self, ticks: u64) -> u64 {
         ((u128::from(ticks) * u128::from(self.mult)) >> self.shift) as u64
     }
 
     /// The fewest ticks that last `nanoseconds`.
-    pub(super) fn ticks(self, nanoseconds: u64) -> u64 {
+    pub(crate) fn ticks(self, nanoseconds: u64) -> u64 {
         (u128::from(nanoseconds) << self.shift).div_ceil(self.mult.into()).try_into().unwrap_or(u64::MAX)
     }
 
     /// The first TSC value whose time is `time` or later.
-    pub(super) fn tsc(self, time: u64) -> u64 {
+    pub(crate) fn tsc(self, time: u64) -> u64 {
         self.ticks(time.wrapping_sub(self.zero))
     }
 }
 
 impl Settings {
     /// Fails with what to tell the user if the trace is not one that can be decoded.
-    pub(super) fn read(collected: &Collected, metadata: &Metadata, timeless: bool) -> Result<Self, Finding> {
+    pub(crate) fn read(collected: &Collected, metadata: &Metadata, timeless: bool) -> Result<Self, Finding> {
         let damaged = "Record again, or copy the file again if it came from elsewhere.";
         let words = match &collected.info {
             Some((_, words)) if collected.is_pt() && words.len() > word::PER_CPU => words,
@@ -131,7 +131,7 @@ impl Settings {
             zero: get(word::TIME_ZERO),
         };
         let has_time = get(word::HAS_TIME_ZERO) != 0 && clock.mult != 0 && field(word::TSC_BIT) != 0;
-        let is_timed = crate::recording::is_timed(metadata) && attr.sample_type.contains(SampleType::TIME);
+        let is_timed = crate::timeline::is_timed(metadata) && attr.sample_type.contains(SampleType::TIME);
         let lag = match config.timing.tsc_per_crystal {
             (numerator @ 1.., denominator @ 1..) if field(word::MTC_BIT) != 0 => {
                 clock.nanoseconds((u64::from(numerator) << config.timing.mtc_period) / u64::from(denominator))

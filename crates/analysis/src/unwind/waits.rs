@@ -7,7 +7,7 @@ use perfscope_format::wording::{counted, were};
 use perfscope_format::{AttrFlags, Codec, Metadata, Notes, RawRecord, Record, RecordType, Records, Remark};
 use rustc_hash::FxHashMap;
 
-use crate::export::quantity;
+use crate::quantity;
 use crate::timeline::SideBand;
 use crate::trust::{Finding, percent};
 

@@ -3,8 +3,7 @@
 
 use super::Feature;
 use crate::bytes::{Cursor, Endian, Field, Sink, until_nul};
-use crate::layout::write_record;
-use crate::record::{CpuMode, RawRecord, RecordType, Records, misc};
+use crate::record::{CpuMode, RawRecord, RecordType, Records, misc, write_record};
 
 /// A feature section with a known layout.
 pub trait Section: Sized {

@@ -12,6 +12,7 @@ pub use branch::{Branch, BranchStack};
 pub use counts::{Count, Counts};
 pub use header::{CpuMode, RecordType, misc};
 pub use kernel::*;
+pub(crate) use raw::write_record;
 pub use raw::{RawRecord, Records};
 pub use sample::{Registers, Sample, SampleId, context};
 pub use user::*;

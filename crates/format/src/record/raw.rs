@@ -1,7 +1,8 @@
 //! Records as bytes.
 
 use super::{CpuMode, RecordType};
-use crate::bytes::{Cursor, Endian};
+use crate::bytes::{Cursor, Endian, Field, Sink};
+use crate::error::RecordError;
 use crate::layout::RECORD_HEADER;
 
 /// One whole record, not yet decoded.
@@ -78,4 +79,25 @@ impl<'a> Iterator for Records<'a> {
         self.rest = &self.rest[record.bytes.len()..];
         Some(record)
     }
+}
+
+/// Appends a record whose body `write_body` writes, or nothing if it comes out too long.
+pub(crate) fn write_record(
+    to: &mut Sink<'_>,
+    kind: RecordType,
+    misc: u16,
+    write_body: impl FnOnce(&mut Sink<'_>),
+) -> Result<(), RecordError> {
+    let start = to.out.len();
+    to.put(kind.0).put(misc).put(0u16);
+    write_body(to);
+    let end = to.out.len();
+    let Ok(size) = u16::try_from(end - start) else {
+        to.out.truncate(start);
+        return Err(RecordError::TooLong);
+    };
+    size.write(to);
+    to.out.copy_within(end.., start + RECORD_HEADER - 2);
+    to.out.truncate(end);
+    Ok(())
 }

@@ -3,9 +3,8 @@
 use std::io;
 
 use crate::bytes::Sink;
-use crate::layout::write_record;
 use crate::metadata::section::{Compressed, CompressionInfo};
-use crate::record::RecordType;
+use crate::record::{RecordType, write_record};
 
 /// The most bytes in one zstd frame. Frames are independent, so a cut costs only the last.
 pub(super) const FRAME: usize = 256 << 10;

@@ -12,11 +12,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
 use crate::bytes::{Endian, Sink};
-use crate::layout::{Span, write_record};
+use crate::layout::Span;
 use crate::metadata::section::Section;
 use crate::metadata::{Feature, Metadata};
 use crate::read::Payload;
-use crate::record::{RecordType, Records};
+use crate::record::{RecordType, Records, write_record};
 use compress::Compressor;
 use file_header::FileHeader;
 

@@ -2,10 +2,10 @@
 
 use crate::bytes::Sink;
 use crate::error::RecordError;
-use crate::layout::{FEATURE_PIECE_MAGIC, MAGIC, PIPE_HEADER, write_record};
+use crate::layout::{FEATURE_PIECE_MAGIC, MAGIC, PIPE_HEADER};
 use crate::metadata::section::{BuildIds, Section};
 use crate::metadata::{Feature, Metadata};
-use crate::record::RecordType;
+use crate::record::{RecordType, write_record};
 
 const MOST_IN_RECORD: usize = 65_000;
 

@@ -4,12 +4,11 @@ use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::bail;
-use perfscope_analysis::Detail;
 use perfscope_analysis::addresses::StandIn;
 use perfscope_analysis::annotate::{Line, Listing, Place};
-use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::{EventId, FunctionId, Profile};
 use perfscope_analysis::table::{Column, Figure, Key, Table};
+use perfscope_analysis::{Detail, printable};
 use perfscope_format::wording::counted;
 
 use super::report::{percent, percentage};

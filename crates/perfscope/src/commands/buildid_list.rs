@@ -3,8 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use perfscope_analysis::export::printable;
-use perfscope_analysis::{Detail, Recording};
+use perfscope_analysis::{Detail, Recording, printable};
 use perfscope_format::section::BuildIds;
 use perfscope_format::{Feature, Reader};
 

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use perfscope_analysis::Detail;
 use perfscope_analysis::diff::{ASSUMED_NOISE, Change, Comparison, Runs};
-use perfscope_analysis::export::{printable, quantity};
 use perfscope_analysis::profile::Profile;
+use perfscope_analysis::{Detail, printable, quantity};
 use perfscope_format::wording::counted;
 use serde_json::json;
 

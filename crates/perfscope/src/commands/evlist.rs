@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_format::AttrFlags;
 use perfscope_format::section::GroupDesc;
 

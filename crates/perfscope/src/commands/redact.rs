@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use perfscope_analysis::export::printable;
 use perfscope_analysis::redact::{self, Details, Fate, Redaction, Secret};
-use perfscope_analysis::{Error, Recording};
+use perfscope_analysis::{Error, Recording, printable};
 use perfscope_format::wording::counted;
 use perfscope_format::{Compression, Reader};
 

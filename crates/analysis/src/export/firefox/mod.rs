@@ -17,7 +17,7 @@ use super::tree::Tree;
 use crate::interner::Interner;
 use crate::names::hex;
 use crate::profile::{BinaryId, FrameId, Profile, StackId, ThreadId, Unit};
-use crate::stream::write_in_order;
+use crate::workers::write_in_order;
 
 const VERSION: u32 = 55;
 const NANOSECONDS_PER_MILLISECOND: f64 = 1e6;

@@ -12,8 +12,8 @@ use std::io::{self, Write};
 use rayon::prelude::*;
 
 use super::Measure;
-use super::escape::foldable;
 use super::labels::{WAITING, folded_labels, thread_label};
+use crate::escape::foldable;
 use crate::interner::Interner;
 use crate::profile::Profile;
 use weight::Weight;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::{self, BufRead};
 
 use super::weight::Weight;
-use crate::export::escape::unescape;
+use crate::escape::unescape;
 use crate::interner::Interner;
 use crate::profile::{Binary, Entry, Event, Frame, FrameId, Function, FunctionId, Profile, Thread};
 use crate::trust::Finding;

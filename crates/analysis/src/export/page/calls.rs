@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use super::slices::Slices;
 use super::source;
+use crate::escape::printable;
 use crate::export::Measure;
-use crate::export::escape::printable;
 use crate::export::labels::{Kind, labels, thread_label};
 use crate::export::tree::Tree;
 use crate::interner::Interner;

@@ -8,10 +8,11 @@ mod source;
 use std::io::{self, Write};
 use std::time::SystemTime;
 
-use super::escape::Markup;
+use super::Measure;
 use super::labels::title;
-use super::{Measure, quantity};
+use crate::escape::Markup;
 use crate::profile::Profile;
+use crate::quantity;
 use crate::trust::{Finding, Trust};
 use calls::Calls;
 use pack::Packed;

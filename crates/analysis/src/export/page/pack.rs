@@ -10,8 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::calls::{Calls, Func, Line, Row};
+use crate::escape::printable;
 use crate::export::Measure;
-use crate::export::escape::printable;
 use crate::export::protobuf::put_varint;
 use crate::profile::Unit;
 

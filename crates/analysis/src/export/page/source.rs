@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 
-use crate::export::escape::printable;
+use crate::escape::printable;
 use crate::names::read_source;
 use crate::profile::{FunctionId, Profile};
 

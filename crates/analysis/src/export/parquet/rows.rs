@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use rayon::prelude::*;
 
-use crate::export::escape::foldable;
+use crate::escape::foldable;
 use crate::export::labels::{WAITING, labels, thread_label};
 use crate::export::tree::Tree;
 use crate::interner::Interner;

@@ -1,5 +1,6 @@
 //! Perfetto's protobuf trace: sampled stacks, and timelines of slices. Comments give the names of its fields.
 
+mod calls;
 mod samples;
 
 pub use samples::write;

@@ -10,7 +10,7 @@ use crate::export::labels::{label, process_names};
 use crate::export::protobuf::Message;
 use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, EventId, Profile, StackId, Unit};
-use crate::stream::write_in_order;
+use crate::workers::write_in_order;
 
 const ENTRIES_IN_JOB: usize = 4096;
 

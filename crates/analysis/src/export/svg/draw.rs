@@ -6,10 +6,10 @@ use std::io::{self, Write};
 use rustc_hash::FxBuildHasher;
 
 use super::FlameGraph;
-use crate::export::escape::{Markup, printable};
+use crate::escape::{Markup, printable};
 use crate::export::labels::Kind;
-use crate::export::quantity;
 use crate::export::tree::Tree;
+use crate::quantity;
 
 const ROW: usize = 18;
 const MARGIN: usize = 16;

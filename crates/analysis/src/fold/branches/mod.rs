@@ -15,8 +15,9 @@ use super::Detail;
 use crate::error::Error;
 use crate::profile::{EventId, FrameId, Profile, ThreadId};
 use crate::recording::Recording;
-use crate::trust::{Finding, Unresolved, percent};
-use crate::{trace, workers};
+use crate::resolve::Unresolved;
+use crate::trust::{Finding, percent};
+use crate::{decode, workers};
 
 /// What [`Recording::branches`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +104,7 @@ impl Recording {
         })?;
         check_events(&context.metadata, spans)?;
         counters.iter_mut().for_each(|counter| counter.begin(&context));
-        trace::share_samples(&context, &mut counters, |counter, moment, sample| {
+        decode::share_samples(&context, &mut counters, |counter, moment, sample| {
             counter.count_sample(&context, spans, detail, moment, sample)
         })?;
 

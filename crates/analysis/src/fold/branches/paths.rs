@@ -13,8 +13,7 @@ use crate::fold::{Counter, Detail};
 use crate::interner::StackInterner;
 use crate::profile::{FrameId, Profile, StackId, ThreadId};
 use crate::recording::{Chunk, Context, Item, Recording};
-use crate::resolve::{LocationId, Resolved};
-use crate::trust::Unresolved;
+use crate::resolve::{LocationId, Resolved, Unresolved};
 use crate::workers;
 
 /// The distinct paths of a recording.

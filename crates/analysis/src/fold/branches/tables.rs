@@ -5,8 +5,8 @@ use crate::fold::merge::{distinct, position, threads};
 use crate::fold::{Counter, Detail, describe};
 use crate::profile::{FrameId, Profile, StackId, ThreadId};
 use crate::recording::{Census, Context};
-use crate::resolve::Location;
-use crate::trust::{Trust, Unresolved};
+use crate::resolve::{Location, Unresolved};
+use crate::trust::Trust;
 
 pub(super) struct Tables {
     pub(super) profile: Profile,
@@ -52,7 +52,7 @@ impl Tables {
     }
 
     pub(super) fn finish(mut self, context: &Context, unresolved: &Unresolved) -> Profile {
-        context.traces.amend(context, &mut self.profile.trust);
+        context.amend_by_traces(&mut self.profile.trust);
         self.profile.trust.findings.extend(unresolved.findings(context));
         self.profile
     }

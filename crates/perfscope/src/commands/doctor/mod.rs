@@ -9,7 +9,7 @@ mod sampling;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_events::Catalogue;
 use perfscope_events::kernel::LINUX;
 use serde::Serialize;

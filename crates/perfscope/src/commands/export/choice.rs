@@ -1,7 +1,8 @@
 //! Which events an export holds.
 
 use anyhow::bail;
-use perfscope_analysis::export::{Measure, printable};
+use perfscope_analysis::export::Measure;
+use perfscope_analysis::printable;
 use perfscope_analysis::profile::{EventId, Profile};
 
 /// Drops every sample but those of the event or the sum called `name`. Its modifiers may be left out.

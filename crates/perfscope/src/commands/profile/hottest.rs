@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use perfscope_analysis::export::{Measure, label, printable, quantity};
+use perfscope_analysis::export::{Measure, label};
 use perfscope_analysis::profile::{Entry, FunctionId, Profile, StackId, Unit};
+use perfscope_analysis::{printable, quantity};
 use rustc_hash::FxHashMap;
 
 const ROWS: usize = 10;

@@ -6,11 +6,10 @@ use std::io::{self, Write};
 
 use anyhow::{anyhow, ensure};
 use perfscope_analysis::branches::{BranchProfile, Spans, has_branches};
-use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::{Event, EventId};
 use perfscope_analysis::table::{Column, End, Figure, Key, SpanKey, SpanRow};
 use perfscope_analysis::trust::{Finding, Trust};
-use perfscope_analysis::{Detail, Recording};
+use perfscope_analysis::{Detail, Recording, printable};
 use perfscope_format::{Feature, Metadata, SampleType};
 use serde_json::{Map, Value, json};
 

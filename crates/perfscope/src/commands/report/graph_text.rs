@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use perfscope_analysis::addresses::StandIn;
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_analysis::profile::{FunctionId, Profile};
 use perfscope_analysis::table::Branch;
 

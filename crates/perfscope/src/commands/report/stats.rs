@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use perfscope_analysis::Census;
-use perfscope_analysis::export::printable;
 use perfscope_analysis::trust::Trust;
+use perfscope_analysis::{Census, printable};
 use perfscope_format::{Metadata, RecordType};
 use serde_json::json;
 

@@ -3,10 +3,9 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use perfscope_analysis::Filter;
-use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::{Event, Profile};
 use perfscope_analysis::table::{Column, Figure, Key, Row, Table};
+use perfscope_analysis::{Filter, printable};
 use rayon::prelude::*;
 
 use super::graph_text::GraphText;

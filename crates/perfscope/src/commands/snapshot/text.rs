@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use perfscope_analysis::branches::Path;
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_analysis::profile::FrameId;
 use perfscope_format::wording::counted;
 

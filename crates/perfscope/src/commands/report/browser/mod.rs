@@ -8,10 +8,9 @@ use std::io;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use perfscope_analysis::Detail;
-use perfscope_analysis::export::printable;
 use perfscope_analysis::profile::Profile;
 use perfscope_analysis::table::{Key, Table};
+use perfscope_analysis::{Detail, printable};
 use perfscope_format::wording::counted;
 use ratatui::crossterm::event::KeyCode;
 

@@ -3,7 +3,7 @@
 use std::io;
 
 use perfscope_analysis::annotate::Place;
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_analysis::profile::{EventId, FunctionId, Profile};
 use ratatui::crossterm::event::KeyCode;
 

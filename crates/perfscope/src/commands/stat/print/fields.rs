@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use serde_json::Value;
 
 use super::super::line::{Line, Place, Status};

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
-use perfscope_analysis::export::printable;
+use perfscope_analysis::printable;
 use perfscope_events::Outcome;
 
 use super::super::Args;

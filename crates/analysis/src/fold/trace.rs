@@ -6,11 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use perfscope_format::Sample;
 use perfscope_pt::{Count, Item, Profiler};
 
-use super::events::Kind;
-use super::memory::{END_OF_TIME, Memory};
-use super::{Itrace, MadeList, Period, Pt, Sampler};
+use super::{Counter, Detail, TimeDetail};
+use crate::decode::{END_OF_TIME, Memory, share_samples};
 use crate::error::Error;
-use crate::fold::{Counter, Detail, TimeDetail};
+use crate::trace::{Itrace, Kind, Period, Pt};
+
 use crate::recording::Context;
 use crate::resolve::Location;
 use crate::workers;
@@ -19,7 +19,7 @@ use crate::workers;
 const PIECE_SIZE: usize = 64 << 10;
 
 /// Counts the samples that the trace gives.
-pub(crate) fn count(context: &Context, detail: &Detail, counters: &mut [Counter]) -> Result<(), Error> {
+pub(super) fn count(context: &Context, detail: &Detail, counters: &mut [Counter]) -> Result<(), Error> {
     let (Some(pt), itrace) = (&context.traces.pt, &context.traces.itrace) else { return Ok(()) };
     let every_instruction = Itrace { instructions: Some(Period::Instructions(1)), ..Itrace::default() };
     let needs_no_order = Itrace { errors: None, timeless: false, ..itrace.clone() } == every_instruction
@@ -33,24 +33,6 @@ pub(crate) fn count(context: &Context, detail: &Detail, counters: &mut [Counter]
             counter.count(context, detail, moment, sample, 1)
         })
     }
-}
-
-/// Gives each sample that the trace makes to one of the `workers`, with its moment.
-pub(crate) fn share_samples<W: Send>(
-    context: &Context,
-    workers: &mut [W],
-    count: impl Fn(&mut W, u64, &Sample<'_>) + Sync,
-) -> Result<(), Error> {
-    let Some(sampler) = Sampler::new(context, false) else { return Ok(()) };
-    workers::share(workers, 0..workers.len(), |worker, _| {
-        let mut list = MadeList::default();
-        while sampler.fill(&mut list, u64::MAX)? {
-            for made in list.samples.iter().filter(|made| made.fault.is_none()) {
-                count(worker, made.moment, &list.sample(made));
-            }
-        }
-        Ok(())
-    })
 }
 
 /// Workers take pieces of any ring, and count every instruction without making a sample of it.
@@ -75,7 +57,7 @@ fn count_exactly(context: &Context, pt: &Pt, detail: &Detail, counters: &mut [Co
             for (owner, tsc, error) in errors {
                 let time = pt.settings.clock.map_or(END_OF_TIME, |clock| clock.time(ring.widen(tsc)));
                 let (runner, moment) = (memory.owner(owner).0.runner, time.max(memory.proven_time()));
-                context.traces.problems().note(context, pt, index, runner, moment, error);
+                context.traces.problems().note(&context.timeline, pt, index, runner, moment, error);
             }
         }
         let mut counts = profiler.take_counts();

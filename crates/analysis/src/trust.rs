@@ -1,14 +1,5 @@
 //! The trust summary: whatever was lost, throttled, denied or guessed, with the remedy.
 
-mod empty;
-mod records;
-mod throttling;
-mod unresolved;
-
-pub(crate) use empty::why_empty;
-pub(crate) use throttling::Throttling;
-pub(crate) use unresolved::Unresolved;
-
 use std::borrow::Cow;
 use std::fmt;
 
@@ -16,7 +7,7 @@ use perfscope_format::Remark;
 use perfscope_format::wording::counted;
 use serde::Serialize;
 
-use crate::export::printable;
+use crate::escape::printable;
 
 /// How far the figures of a recording can be trusted. Its `Display` is the summary that commands print.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -26,6 +17,15 @@ pub struct Trust {
     pub samples: u64,
     /// What is amiss; empty when all is well.
     pub findings: Vec<Finding>,
+}
+
+pub(crate) const DAMAGED: &str = "damaged_input";
+
+impl Trust {
+    /// Whether part of the input was damaged or missing.
+    pub fn is_damaged(&self) -> bool {
+        self.findings.iter().any(|finding| finding.kind == DAMAGED)
+    }
 }
 
 /// One thing that is amiss.

@@ -4,8 +4,8 @@ use perfscope_pt::{Encoder, Item};
 
 use super::fixture::{Fixture, Recorded, Setup, at};
 use super::spin;
-use crate::trace::path::Entry;
-use crate::trace::paths::{Paths, Position};
+use crate::decode::path::Entry;
+use crate::decode::paths::{Paths, Position};
 
 /// Runs of `spin` that are each padded to a piece of their own.
 fn pieces(start: u64, rounds: &[u64]) -> Vec<u8> {

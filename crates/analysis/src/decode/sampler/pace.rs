@@ -1,7 +1,6 @@
 //! When the next sample of instructions is due.
 
-use crate::trace::Period;
-use crate::trace::settings::TscClock;
+use crate::trace::{Period, TscClock};
 
 /// A position that each instruction moves by one, and marks at every period.
 ///

@@ -8,11 +8,11 @@ use perfscope_format::{
     SampleType, Writer,
 };
 
-use super::problems::perf_error;
-use super::{Itrace, Made, MadeList};
+use crate::decode::{Made, MadeList};
 use crate::error::Error;
 use crate::recording::{Context, Recording};
 use crate::stream::{Printer, Stream};
+use crate::trace::{Itrace, perf_error};
 use crate::trust::Trust;
 
 impl Recording {
@@ -38,7 +38,7 @@ impl Recording {
         let mut trust = Trust::of_records(&context.metadata, &census);
         let known = trust.findings.len();
         trust.samples *= u64::from(!strip);
-        context.traces.amend(&context, &mut trust);
+        context.amend_by_traces(&mut trust);
         if let Some((writer, mut metadata)) = written {
             let mut notes = metadata.notes().unwrap_or_default();
             notes.remarks.extend(trust.findings[known..].iter().cloned().map(Remark::from));

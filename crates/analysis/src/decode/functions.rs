@@ -2,32 +2,32 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Pt;
 use crate::interner::Interner;
 use crate::recording::Context;
 use crate::timeline::{BinaryIndex, Space, Task};
+use crate::trace::Pt;
 
 /// Addresses are kept by address space, so the cache is emptied when it has this many.
 const MOST_CACHED: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Place {
-    pub(super) binary: BinaryIndex,
-    pub(super) offset: u64,
+pub(crate) struct Place {
+    pub(crate) binary: BinaryIndex,
+    pub(crate) offset: u64,
     /// The number of its function's name. The parts that a compiler splits off have the same.
-    pub(super) name: Option<u32>,
+    pub(crate) name: Option<u32>,
     /// Whether a function starts here.
-    pub(super) is_entry: bool,
+    pub(crate) is_entry: bool,
 }
 
 impl Place {
     /// Code without symbols counts as one function for each binary.
-    pub(super) fn shares_function(self, other: Self) -> bool {
+    pub(crate) fn shares_function(self, other: Self) -> bool {
         (self.binary, self.name) == (other.binary, other.name)
     }
 }
 
-pub(super) struct Functions<'a> {
+pub(crate) struct Functions<'a> {
     context: &'a Context,
     pt: &'a Pt,
     task: Task,
@@ -36,12 +36,12 @@ pub(super) struct Functions<'a> {
 }
 
 impl<'a> Functions<'a> {
-    pub(super) fn new(context: &'a Context, pt: &'a Pt) -> Self {
+    pub(crate) fn new(context: &'a Context, pt: &'a Pt) -> Self {
         Self { context, pt, task: Task::default(), places: FxHashMap::default(), names: Interner::default() }
     }
 
     #[inline]
-    pub(super) fn enter(&mut self, pid: i32, tid: i32, moment: u64) -> &Task {
+    pub(crate) fn enter(&mut self, pid: i32, tid: i32, moment: u64) -> &Task {
         if (self.task.pid, self.task.tid) != (pid, tid) || !self.task.valid.contains(&moment) {
             self.task = self.context.timeline.task(pid, tid, moment);
         }
@@ -49,12 +49,12 @@ impl<'a> Functions<'a> {
     }
 
     /// The name as the linker spells it.
-    pub(super) fn name(&self, place: Place) -> Option<&str> {
+    pub(crate) fn name(&self, place: Place) -> Option<&str> {
         Some(&self.names[place.name?])
     }
 
     #[inline]
-    pub(super) fn at(&mut self, address: u64) -> Place {
+    pub(crate) fn at(&mut self, address: u64) -> Place {
         let space = if address >= self.pt.settings.kernel_start { self.task.kernel } else { self.task.user };
         if let Some(&place) = self.places.get(&(space, address)) {
             return place;
@@ -68,7 +68,7 @@ impl<'a> Functions<'a> {
     }
 
     fn look_up(&mut self, address: u64) -> Place {
-        let mapping = self.pt.mapping(self.context, &self.task, address);
+        let mapping = self.pt.mapping(&self.context.timeline, &self.task, address);
         let (binary, offset) =
             mapping.map_or((BinaryIndex::UNKNOWN, address), |at| (at.binary, at.offset_of(address)));
         let names = self.context.names_of(binary);

@@ -3,7 +3,7 @@
 use perfscope_pt::{Decoder, Item};
 
 use super::memory::Memory;
-use super::schedule::Runner;
+use crate::trace::Runner;
 
 /// It has the code that it has read so far, and may have read it for any ring.
 pub(super) type Reader<'a> = Box<Decoder<Memory<'a>>>;

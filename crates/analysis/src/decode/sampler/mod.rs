@@ -13,16 +13,14 @@ use perfscope_pt::{Block, Fault, Item};
 use rustc_hash::FxHashMap;
 
 use super::calls::{Calls, Step};
-use super::events::Kind;
 use super::functions::Functions;
 use super::memory::END_OF_TIME;
 use super::path::Entry;
 use super::paths::{Paths, Position, Turn};
 use super::sample::{Flags, Made, MadeList, Transfer};
-use super::schedule::Runner;
-use super::{Branches, Itrace, Pt};
 use crate::error::Error;
 use crate::recording::Context;
+use crate::trace::{Branches, Itrace, Kind, Pt, Runner};
 use pace::Pace;
 
 /// How much [`Sampler::fill`] makes at once: about what stays in a core's cache once it is text.
@@ -298,7 +296,7 @@ impl Maker<'_> {
             Item::Error(error) => {
                 let moment = self.moment(state, state.time);
                 self.context.traces.problems().note(
-                    self.context,
+                    &self.context.timeline,
                     self.pt,
                     state.ring,
                     state.runner,

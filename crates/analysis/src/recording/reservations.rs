@@ -3,8 +3,8 @@
 use perfscope_format::wording::{counted, were};
 use perfscope_format::{AttrFlags, DamageKind, Feature, Metadata};
 
-use super::{Finding, Trust, percent, throttling};
-use crate::recording::Census;
+use super::{Census, throttling};
+use crate::trust::{DAMAGED, Finding, Trust, percent};
 
 impl Trust {
     /// Everything that can be said without looking at names.
@@ -28,14 +28,7 @@ impl Trust {
         }
         Self { samples: census.samples(), findings }
     }
-
-    /// Whether part of the input was damaged or missing.
-    pub fn is_damaged(&self) -> bool {
-        self.findings.iter().any(|finding| finding.kind == DAMAGED)
-    }
 }
-
-const DAMAGED: &str = "damaged_input";
 
 fn damage(census: &Census) -> Vec<Finding> {
     let mut findings: Vec<Finding> = (census.damage.iter())

@@ -1,5 +1,9 @@
 //! Sharing out work among workers that keep their own caches.
 
+mod turns;
+
+pub(crate) use turns::{Turns, write_in_order};
+
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 

@@ -10,10 +10,10 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use perfscope_pt::{Decoder, Piece};
 
-use super::Pt;
 use super::memory::Memory;
 use super::path::{Entry, Path, Reader};
 use crate::recording::Context;
+use crate::trace::Pt;
 
 const PIECE_SIZE: usize = 64 << 10;
 /// Few enough to stay in the fastest cache.

@@ -2,11 +2,11 @@
 
 use perfscope_format::RecordType;
 
-use super::Finding;
 use crate::profile::Profile;
 use crate::recording::Census;
+use crate::trust::Finding;
 
-pub(crate) fn why_empty(profile: &Profile, census: &Census) -> Option<Finding> {
+pub(super) fn why_empty(profile: &Profile, census: &Census) -> Option<Finding> {
     if !profile.entries.is_empty() {
         return None;
     }

@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, PoisonError};
 
-use crate::workers;
-
 /// How far the others may run ahead of a worker that is held up, as by loading a binary's names.
 const MOST_EARLY_BYTES: usize = 16 << 20;
 
@@ -52,7 +50,7 @@ pub(crate) fn write_in_order<J: Send>(
     encode: impl Fn(J, &mut Vec<u8>) + Sync,
 ) -> io::Result<()> {
     let turns = Turns::new(out);
-    workers::share(
+    super::share(
         &mut vec![Vec::new(); rayon::current_num_threads()],
         jobs.enumerate(),
         |bytes, (number, job)| {

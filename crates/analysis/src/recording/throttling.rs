@@ -8,9 +8,9 @@ use perfscope_format::section::OsRelease;
 use perfscope_format::wording::counted;
 use perfscope_format::{AttrFlags, Metadata};
 
-use super::{Finding, percent};
+use super::Census;
 use crate::profile::Event;
-use crate::recording::Census;
+use crate::trust::{Finding, percent};
 
 /// The kernel restarts a throttled event at the next tick. If it took longer, the thread was not running.
 const LONGEST_TICK: u64 = 10_000_000;
@@ -70,7 +70,7 @@ pub(super) fn findings(metadata: &Metadata, census: &Census) -> Vec<Finding> {
     };
     let (start, end) =
         (times().filter(|&time| time > 0).min().unwrap_or(0), times().fold(census.last_other_time, u64::max));
-    let events = if records.is_empty() { Vec::new() } else { crate::fold::events(metadata) };
+    let events = if records.is_empty() { Vec::new() } else { crate::profile::events(metadata) };
     let stops = census.throttling.stops(census, end).into_iter().filter(|(event, _)| *event < events.len());
     stops
         .map(|(event, stops)| {

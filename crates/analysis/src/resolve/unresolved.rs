@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 
 use perfscope_format::wording::{agreeing, counted};
 
-use super::{Finding, percent};
 use crate::names::Problem;
 use crate::recording::Context;
 use crate::timeline::BinaryIndex;
+use crate::trust::{Finding, percent};
 
 const CAUSES_SHOWN: usize = 3;
 

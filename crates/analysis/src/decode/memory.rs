@@ -4,28 +4,26 @@ use std::sync::Arc;
 
 use perfscope_pt::{Image, Section};
 
-use super::Pt;
-use super::rings::Ring;
-use super::schedule::Runner;
 use crate::interner::Interner;
 use crate::names::BinaryNames;
 use crate::recording::Context;
 use crate::timeline::{BinaryIndex, Mapping, NameIndex, Task};
+use crate::trace::{Pt, Ring, Runner};
 
 /// A trace without time is read against the mappings that its process had in the end.
-pub(super) const END_OF_TIME: u64 = u64::MAX - 1;
+pub(crate) const END_OF_TIME: u64 = u64::MAX - 1;
 /// The most versions of an address space that are searched for a mapping that the trace is late for.
 const MOST_VERSIONS: usize = 1024;
 
 /// Whom instructions are counted for.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Owner {
-    pub(super) runner: Runner,
-    pub(super) cpu: i32,
+pub(crate) struct Owner {
+    pub(crate) runner: Runner,
+    pub(crate) cpu: i32,
     name: Option<NameIndex>,
 }
 
-pub(super) struct Memory<'a> {
+pub(crate) struct Memory<'a> {
     context: &'a Context,
     pt: &'a Pt,
     ring: &'a Ring,
@@ -42,7 +40,7 @@ pub(super) struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub(super) fn new(context: &'a Context, pt: &'a Pt, ring: &'a Ring) -> Self {
+    pub(crate) fn new(context: &'a Context, pt: &'a Pt, ring: &'a Ring) -> Self {
         Self {
             context,
             pt,
@@ -58,25 +56,25 @@ impl<'a> Memory<'a> {
     }
 
     /// Turns to a piece of `ring`. What was decoded before has no bearing on it.
-    pub(super) fn turn_to(&mut self, ring: &'a Ring) {
+    pub(crate) fn turn_to(&mut self, ring: &'a Ring) {
         (self.ring, self.proven_time) = (ring, 0);
     }
 
-    pub(super) fn proven_time(&self) -> u64 {
+    pub(crate) fn proven_time(&self) -> u64 {
         self.proven_time
     }
 
     /// An owner, and a moment at which it had its name.
-    pub(super) fn owner(&self, number: u32) -> (Owner, u64) {
+    pub(crate) fn owner(&self, number: u32) -> (Owner, u64) {
         (self.owners[number], self.owner_moments[number as usize])
     }
 
-    pub(super) fn mapping_of(&self, section: u32) -> Mapping {
+    pub(crate) fn mapping_of(&self, section: u32) -> Mapping {
         let (start, end, offset, binary) = self.sections[section];
         Mapping { start, end, offset, binary }
     }
 
-    pub(super) fn names_of(&self, section: u32) -> &BinaryNames {
+    pub(crate) fn names_of(&self, section: u32) -> &BinaryNames {
         &self.names[section as usize]
     }
 
@@ -87,19 +85,9 @@ impl<'a> Memory<'a> {
         };
         let (mapping, task) = std::iter::successors(next(&self.task), next)
             .take(MOST_VERSIONS)
-            .find_map(|task| Some((self.pt.mapping(self.context, &task, address)?, task)))?;
+            .find_map(|task| Some((self.pt.mapping(&self.context.timeline, &task, address)?, task)))?;
         (self.proven_time, self.task) = (task.valid.start, task);
         Some(mapping)
-    }
-}
-
-impl Pt {
-    pub(super) fn mapping(&self, context: &Context, task: &Task, address: u64) -> Option<Mapping> {
-        if address >= self.settings.kernel_start {
-            context.timeline.kernel_mapping(task.kernel, address).copied()
-        } else {
-            context.timeline.user_mapping(task.user, address).copied()
-        }
     }
 }
 
@@ -138,8 +126,10 @@ impl Image for Memory<'_> {
     }
 
     fn section(&mut self, address: u64) -> Option<Section> {
-        let Mapping { start, end, offset, binary } =
-            self.pt.mapping(self.context, &self.task, address).or_else(|| self.find_later(address))?;
+        let Mapping { start, end, offset, binary } = self
+            .pt
+            .mapping(&self.context.timeline, &self.task, address)
+            .or_else(|| self.find_later(address))?;
         let id = self.sections.intern((start, end, offset, binary));
         self.names.resize_with(self.sections.values().len(), || self.context.names_of(binary));
         // The kernel's mapping may be one of all addresses, if the recorder could not see where it lies.
@@ -158,7 +148,7 @@ impl Image for Memory<'_> {
     fn is_traced(&mut self, _: u32, address: u64) -> bool {
         let filters = &self.pt.settings.filters;
         let Some(mapping) =
-            self.pt.mapping(self.context, &self.task, address).filter(|_| !filters.is_empty())
+            self.pt.mapping(&self.context.timeline, &self.task, address).filter(|_| !filters.is_empty())
         else {
             return true;
         };

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashMap;
 
-use super::functions::{Functions, Place};
-use super::sample::Transfer;
-use super::{Branches, Errors, Itrace, Made, MadeList, Sampler};
+use super::{Timeline, Track};
+use crate::decode::{Functions, Made, MadeList, Place, Sampler, Transfer};
 use crate::error::Error;
-use crate::export::perfetto::{Timeline, Track};
+use crate::trace::{Branches, Errors, Itrace};
+
 use crate::interner::Interner;
 use crate::recording::{Context, Recording};
 use crate::timeline::NameIndex;
@@ -58,7 +58,7 @@ impl Recording {
             }));
         }
         trust.samples = 0;
-        context.traces.amend(&context, &mut trust);
+        context.amend_by_traces(&mut trust);
         let mut rows: Vec<_> = rows.into_iter().collect();
         rows.sort_unstable_by_key(|(thread, _)| *thread);
         let finish = || {

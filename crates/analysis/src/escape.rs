@@ -14,7 +14,7 @@ pub fn printable(name: &str) -> Cow<'_, str> {
 }
 
 /// Also spells what has a meaning in a line of folded text.
-pub(super) fn foldable(name: &str) -> Cow<'_, str> {
+pub(crate) fn foldable(name: &str) -> Cow<'_, str> {
     escape(name, |at, c| match c {
         ';' => true,
         '#' => at == 0,
@@ -24,7 +24,7 @@ pub(super) fn foldable(name: &str) -> Cow<'_, str> {
 }
 
 /// Undoes [`foldable`]. Any other backslash, as in `C:\x64`, stands for itself.
-pub(super) fn unescape(text: &str) -> String {
+pub(crate) fn unescape(text: &str) -> String {
     let mut name = String::with_capacity(text.len());
     let mut rest = text;
     while let Some(at) = rest.find('\\') {
@@ -71,7 +71,7 @@ fn leading_escape(text: &str) -> Option<(char, usize)> {
 
 /// Displays text inside an element or a quoted attribute of HTML or XML. What is [`printable`] already is
 /// not escaped again.
-pub(super) struct Markup<'a>(pub(super) &'a str);
+pub(crate) struct Markup<'a>(pub(super) &'a str);
 
 impl fmt::Display for Markup<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

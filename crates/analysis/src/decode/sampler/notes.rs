@@ -3,8 +3,8 @@
 use perfscope_pt::Packet;
 
 use super::{Maker, State};
-use crate::trace::events::Kind;
-use crate::trace::sample::{Made, MadeList, Transfer};
+use crate::decode::sample::{Made, MadeList, Transfer};
+use crate::trace::Kind;
 
 const BUS_KILOHERTZ: u64 = 100_000;
 
