@@ -1,7 +1,10 @@
 """What every check needs. A missing tool is a failure, never a skip."""
 
 import os
+import shutil
 import subprocess
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -14,6 +17,15 @@ ROOT = Path(__file__).resolve().parent.parent
 def perfscope() -> str:
     """The binary under test."""
     return os.environ.get("PERFSCOPE", str(ROOT / "target/release/perfscope"))
+
+
+@pytest.fixture(scope="module")
+def public_folder(perfscope: str) -> Iterator[Path]:
+    """A folder that any user may write in, with the binary in it."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        shutil.copy(perfscope, Path(folder) / "perfscope")
+        yield Path(folder)
 
 
 @pytest.fixture(scope="session")

@@ -3,13 +3,11 @@
 import itertools
 import json
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
 import pytest
 from guest import Guest, Result, compile_c
-from guest.debian import NotServed
 
 Object = dict[str, Any]
 
@@ -220,10 +218,7 @@ def test_doctor_is_right_about_kernel_pointers(guest: Result, restrict: int, par
 
 def test_doctor_names_the_throttling_bug_and_sees_unhashed_pointers(perfscope_arm64: Path) -> None:
     script = "sysctl -w kernel.kptr_restrict=0 && perfscope doctor --json >out/doctor"
-    try:
-        result = Guest(kernel="6.16.3", boot_options="no_hash_pointers").run(script, [perfscope_arm64]).check()
-    except NotServed as gone:
-        return warnings.warn(str(gone))
+    result = Guest(kernel="6.16.3", boot_options="no_hash_pointers").run(script, [perfscope_arm64]).check()
     diagnosis = json.loads(result.text("doctor"))
     assert "CVE-2025-39821" in check(diagnosis, "kernel bugs")["detail"]
     assert diagnosis["kernel_pointers"]["%p"]["shows"] == "real" and diagnosis["kernel_pointers"]["%p"]["observed"]

@@ -2,12 +2,10 @@
 
 import functools
 import json
-import warnings
 from pathlib import Path
 
 import pytest
 from guest import Guest, Result, compile_c, static_build
-from guest.debian import NotServed
 
 REGISTER_BITS = {"cortex-a57": 32, "max": 64}
 ALLOW_REGISTERS = "sysctl -w kernel.perf_user_access=1"
@@ -97,11 +95,6 @@ def assert_member_untouched(result: Result, kernel_log: str) -> None:
 def test_so_it_does_where_the_whole_group_is_throttled(kernel: str, cpu: str, tmp_path: Path) -> None:
     naive = compile_c("arm64", NAIVE_GROUP, tmp_path / "naive")
     script = "arm64_proof throttle >out/throttle && dmesg >out/log && naive"
-    try:
-        result = Guest(kernel=kernel, cpu=cpu, boot_options="log_buf_len=16M").run(script, [proof(), naive]).check()
-    except NotServed as gone:
-        # Debian drops old backports. The scripted kernel of the unit tests still covers this one.
-        assert kernel == "6.16.3", gone
-        return warnings.warn(str(gone))
+    result = Guest(kernel=kernel, cpu=cpu, boot_options="log_buf_len=16M").run(script, [proof(), naive]).check()
     assert_member_untouched(result, result.text("log"))
     assert ("UBSAN" in result.kernel_log) == (kernel == "6.16.3"), "only 6.16.3 has the bug that is avoided"

@@ -3,14 +3,12 @@
 import lzma
 import os
 import random
-import shutil
 import struct
 import subprocess
 import tempfile
 import threading
 import time
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -73,17 +71,9 @@ class Home:
         return (self.path / name).read_bytes()
 
 
-@pytest.fixture(scope="module")
-def homes(perfscope: str) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        shutil.copy(perfscope, Path(folder) / "perfscope")
-        yield Path(folder)
-
-
 @pytest.fixture
-def home(homes: Path) -> Home:
-    home = Home(Path(tempfile.mkdtemp(dir=homes)))
+def home(public_folder: Path) -> Home:
+    home = Home(Path(tempfile.mkdtemp(dir=public_folder)))
     home.path.chmod(0o777)
     home.write("program.c", PROGRAM.encode())
     home.run(BUILD)

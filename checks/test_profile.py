@@ -5,7 +5,6 @@ import re
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -27,27 +26,18 @@ def browser() -> Iterator[Browser]:
         yield browser
 
 
-@pytest.fixture(scope="module")
-def home(perfscope: str) -> Iterator[Path]:
-    """A folder that any user may enter, with the binary in it."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o777)
-        shutil.copy(perfscope, Path(folder) / "perfscope")
-        yield Path(folder)
-
-
-def start(home: Path, *arguments: str) -> subprocess.Popen[str]:
+def start(public_folder: Path, *arguments: str) -> subprocess.Popen[str]:
     user = NOBODY if os.geteuid() == 0 else None
     pipe = subprocess.PIPE
-    command = [str(home / "perfscope"), "profile", *arguments]
+    command = [str(public_folder / "perfscope"), "profile", *arguments]
     environment = {"PATH": "/usr/bin:/bin"}
     return subprocess.Popen(
-        command, cwd=home, env=environment, user=user, group=user, process_group=0, stdout=pipe, stderr=pipe, text=True
+        command, cwd=public_folder, env=environment, user=user, group=user, process_group=0, stdout=pipe, stderr=pipe, text=True
     )
 
 
-def profile(home: Path, *arguments: str, status: int = 0) -> tuple[str, str]:
-    process = start(home, *arguments)
+def profile(public_folder: Path, *arguments: str, status: int = 0) -> tuple[str, str]:
+    process = start(public_folder, *arguments)
     output, remarks = process.communicate(timeout=300)
     assert process.returncode == status, remarks
     return output, remarks
@@ -63,58 +53,58 @@ def shares(browser: Browser, file: Path) -> dict[str, float]:
     return dict(sorted(frames, key=lambda frame: frame[1]))
 
 
-def test_a_rust_program_without_frame_pointers(home: Path, browser: Browser) -> None:
-    run("rustc", "--edition=2021", "-O", "-g", WORKLOADS / "words.rs", "-o", home / "words")
-    output, remarks = profile(home, "./words", "6")
-    assert output == run(home / "words", "6")
+def test_a_rust_program_without_frame_pointers(public_folder: Path, browser: Browser) -> None:
+    run("rustc", "--edition=2021", "-O", "-g", WORKLOADS / "words.rs", "-o", public_folder / "words")
+    output, remarks = profile(public_folder, "./words", "6")
+    assert output == run(public_folder / "words", "6")
     assert re.search(r"Hottest functions.*\n +Self +Total +Function\n +[\d.]+% +[\d.]+%  \S", remarks)
     assert "Trust:" in remarks and not re.search(r"_ZN|\b_R[A-Z]|\$LT\$", remarks)
-    found = shares(browser, home / "profile.html")
+    found = shares(browser, public_folder / "profile.html")
     assert found["words::main"] > 90 and found["words::count_words"] > found["words::rank"] > 1
-    assert "<h1>./words 6</h1>" in (home / "profile.html").read_text()
+    assert "<h1>./words 6</h1>" in (public_folder / "profile.html").read_text()
 
 
-def test_a_threaded_cpp_program(home: Path, browser: Browser) -> None:
-    _, remarks = profile(home, "-o", "workers.html", "--", str(build_workers(home)))
+def test_a_threaded_cpp_program(public_folder: Path, browser: Browser) -> None:
+    _, remarks = profile(public_folder, "-o", "workers.html", "--", str(build_workers(public_folder)))
     assert all("churn<unsigned" in row for row in remarks.split("Function\n")[1].splitlines()[:2])
-    found = shares(browser, home / "workers.html")
+    found = shares(browser, public_folder / "workers.html")
     assert 35 < found["prepare"] < 65 and 35 < found["work"] < 65
 
 
-def test_a_make_build(home: Path, browser: Browser) -> None:
-    shutil.copy(WORKLOADS / "workers.cpp", home)
-    (home / "Makefile").write_text(MAKEFILE)
-    _, remarks = profile(home, "-o", "make.html", "--", "make", "-j2")
-    assert "(cc1plus)" in remarks and (home / "two.o").exists()
-    found = shares(browser, home / "make.html")
+def test_a_make_build(public_folder: Path, browser: Browser) -> None:
+    shutil.copy(WORKLOADS / "workers.cpp", public_folder)
+    (public_folder / "Makefile").write_text(MAKEFILE)
+    _, remarks = profile(public_folder, "-o", "make.html", "--", "make", "-j2")
+    assert "(cc1plus)" in remarks and (public_folder / "two.o").exists()
+    found = shares(browser, public_folder / "make.html")
     assert found["cc1plus"] > 70 and found["main"] > 60
 
 
-def test_a_failing_workload_keeps_its_status_and_gets_a_page(home: Path) -> None:
-    _, remarks = profile(home, "-o", "failed.html", "--", "sh", "-c", "exit 7", status=7)
-    assert "status 7" in remarks and "status 7" in (home / "failed.html").read_text()
+def test_a_failing_workload_keeps_its_status_and_gets_a_page(public_folder: Path) -> None:
+    _, remarks = profile(public_folder, "-o", "failed.html", "--", "sh", "-c", "exit 7", status=7)
+    assert "status 7" in remarks and "status 7" in (public_folder / "failed.html").read_text()
 
 
-def test_a_command_that_never_starts_replaces_nothing(home: Path) -> None:
-    (home / "old.html").write_text("old")
-    (home / "old.html").chmod(0o666)
-    process = start(home, "-o", "old.html", "--", "./mistyped")
+def test_a_command_that_never_starts_replaces_nothing(public_folder: Path) -> None:
+    (public_folder / "old.html").write_text("old")
+    (public_folder / "old.html").chmod(0o666)
+    process = start(public_folder, "-o", "old.html", "--", "./mistyped")
     assert "mistyped" in process.communicate()[1] and process.returncode != 0
-    assert (home / "old.html").read_text() == "old"
+    assert (public_folder / "old.html").read_text() == "old"
 
 
-def test_an_output_that_cannot_be_written_stops_the_run_before_it_starts(home: Path) -> None:
-    output, remarks = profile(home, "-o", "absent/page.html", "--", "echo", "ran", status=1)
+def test_an_output_that_cannot_be_written_stops_the_run_before_it_starts(public_folder: Path) -> None:
+    output, remarks = profile(public_folder, "-o", "absent/page.html", "--", "echo", "ran", status=1)
     assert not output and "absent/page.html" in remarks
 
 
-def test_ctrl_c_still_gives_the_page(home: Path, browser: Browser) -> None:
+def test_ctrl_c_still_gives_the_page(public_folder: Path, browser: Browser) -> None:
     spin = "i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done; echo spun; while :; do :; done"
-    process = start(home, "-o", "interrupted.html", "--", "sh", "-c", spin)
+    process = start(public_folder, "-o", "interrupted.html", "--", "sh", "-c", spin)
     assert process.stdout and process.stdout.readline() == "spun\n"
     os.killpg(process.pid, signal.SIGINT)
     assert "Hottest functions" in process.communicate(timeout=300)[1] and process.returncode == -signal.SIGINT
-    assert shares(browser, home / "interrupted.html")["all"] == 100
+    assert shares(browser, public_folder / "interrupted.html")["all"] == 100
 
 
 def test_waiting_stands_beside_cpu_time(perfscope: str, browser: Browser, tmp_path: Path) -> None:

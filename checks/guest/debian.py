@@ -15,10 +15,6 @@ SUITES = ["bookworm", "trixie", "trixie-backports"]
 INDEX_LIFETIME_SECONDS = 24 * 3600
 
 
-class NotServed(LookupError):
-    """Debian has no such kernel, or no longer has it."""
-
-
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Keeps other runs out of a shared cache folder."""
@@ -42,7 +38,7 @@ class Archive:
         with locked(self.folder):
             matches = [match for name in self._names() if (match := re.fullmatch(pattern, name))]
             if not matches:
-                raise NotServed(f"Debian serves no Linux {version} for {self.arch}")
+                raise LookupError(f"Debian serves no Linux {version} for {self.arch}: choose a version that it serves")
             newest = max(matches, key=lambda m: ([int(n) for n in re.findall(r"\d+", m[2])], m[1] == "binary"))
             return self._file(newest[0], "vmlinuz*")
 
