@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use perfscope_format::Sample;
 
+use crate::hash::scramble;
 use crate::interner::Interner;
 use crate::profile::{BinaryId, Entry, EventId, Frame, FrameId, Function, FunctionId, Profile};
 use crate::recording::Context;
@@ -30,9 +31,7 @@ pub(crate) struct ChainSurvey {
 impl ChainSurvey {
     #[inline]
     pub(crate) fn offer(&mut self, context: &Context, moment: u64, sample: &Sample<'_>) {
-        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-        let mixed = moment.wrapping_mul(SPREAD);
-        let hash = (mixed ^ mixed >> 32).wrapping_mul(SPREAD);
+        let hash = scramble(moment);
         if self.cutoff.is_none_or(|cutoff| hash <= cutoff) {
             self.take(context, hash, moment, sample);
         }

@@ -6,11 +6,17 @@ use std::fmt::{self, Write};
 /// Spells what a screen would obey or hide as `\x1b` or `\u202e`.
 #[inline]
 pub fn printable(name: &str) -> Cow<'_, str> {
-    // With no early exit the compiler checks many bytes at once.
-    if name.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~') & (byte != b'\\')) {
+    if is_plain(name) {
         return name.into();
     }
     escape(name, |_, c| is_unprintable(c))
+}
+
+/// Whether it is ASCII that needs no escape.
+#[inline]
+pub(crate) fn is_plain(name: &str) -> bool {
+    // With no early exit the compiler checks many bytes at once.
+    name.bytes().fold(true, |plain, byte| plain & matches!(byte, b' '..=b'~') & (byte != b'\\'))
 }
 
 /// Also spells what has a meaning in a line of folded text.

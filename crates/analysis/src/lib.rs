@@ -17,6 +17,7 @@ mod escape;
 pub mod export;
 mod filter;
 mod fold;
+mod hash;
 mod inject;
 mod interner;
 mod name_collector;

@@ -19,6 +19,7 @@ mod jit;
 mod kallsyms;
 mod ranges;
 mod simpleperf;
+mod stretch;
 mod table;
 pub mod unwind;
 
@@ -32,4 +33,5 @@ pub use error::{Error, Result};
 pub use jit::{JitCode, JitFunction};
 pub use kallsyms::Kallsyms;
 pub use simpleperf::SimpleperfSymbols;
+pub use stretch::Stretch;
 pub use table::{Symbol, SymbolTable};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::bytes::c_string;
-use crate::{Bytes, demangle};
+use crate::{Bytes, Stretch, demangle};
 
 /// A symbol of unknown size never reaches further than this.
 const LONGEST_GUESS: u64 = 1 << 24;
@@ -94,14 +94,21 @@ impl SymbolTable {
 
     /// The innermost symbol that covers `address`. Among aliases, the choice is perf's.
     pub fn find(&self, address: u64) -> Option<Symbol<'_>> {
-        let first = self.signposts.partition_point(|&start| start <= address).checked_sub(1)? * STRIDE;
-        let after =
-            first + self.entries[first..].iter().take(STRIDE).filter(|entry| entry.start <= address).count();
+        let after = self.starting_up_to(address);
         let is_last = |entry: &Entry| entry.covers(address) || !entry.is_enclosed;
         let last = (0..after).rev().take(DEEPEST_NESTING).find(|&at| is_last(&self.entries[at]));
         let covering = last.filter(|&at| self.entries[at].covers(address))?;
         let best = self.best_alias(covering);
         self.symbol(if best.covers(address) { best } else { &self.entries[covering] })
+    }
+
+    /// The addresses for which [`Self::find`] gives the same as for `address`.
+    pub fn stretch(&self, address: u64) -> Stretch {
+        let after = self.starting_up_to(address);
+        let outermost = (0..after).rev().take(DEEPEST_NESTING).find(|&at| !self.entries[at].is_enclosed);
+        let Some(first) = outermost.or((after == 0).then_some(0)) else { return Stretch::NONE };
+        let near = &self.entries[first..self.entries.len().min(after + 1)];
+        Stretch::among(address, near.iter().map(|entry| (entry.start, entry.size.into())))
     }
 
     /// The address of the first symbol called `name`.
@@ -119,6 +126,13 @@ impl SymbolTable {
     /// Whether there is no symbol.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
+    }
+
+    /// How many entries start at or before `address`.
+    #[inline]
+    fn starting_up_to(&self, address: u64) -> usize {
+        let first = self.signposts.partition_point(|&start| start <= address).saturating_sub(1) * STRIDE;
+        first + self.entries[first..].iter().take(STRIDE).filter(|entry| entry.start <= address).count()
     }
 
     fn best_alias(&self, last: usize) -> &Entry {
@@ -174,5 +188,34 @@ impl<'a> FromIterator<Symbol<'a>> for SymbolTable {
         let mut table = TableBuilder::default();
         symbols.into_iter().for_each(|symbol| table.push(symbol.name.as_bytes(), symbol.start, symbol.size));
         table.finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stretch_has_one_symbol_however_they_nest_or_alias() {
+        let mut state = 1u64;
+        let mut below = |limit: u64| {
+            state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+            (state >> 33) % limit
+        };
+        let mut longer = 0;
+        for (count, longest) in (0..100).flat_map(|count| [(count, 4), (count, 150)]) {
+            let symbol = |_| Symbol {
+                name: ["a", "_b", "cc", ""][below(4) as usize],
+                start: below(200),
+                size: below(longest),
+            };
+            let table: SymbolTable = (0..count).map(symbol).collect();
+            let answers: Vec<_> = (0..400).map(|at| (table.find(at), table.stretch(at).around(at))).collect();
+            for pair in answers.windows(2).zip(1..).filter(|(pair, next)| pair[0].1.contains(next)) {
+                assert_eq!(pair.0[0], pair.0[1]);
+                longer += 1;
+            }
+        }
+        assert!(longer > 50_000, "{longer}");
     }
 }

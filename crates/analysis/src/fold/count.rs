@@ -1,18 +1,20 @@
 //! One worker's counts, by integer keys.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use perfscope_format::Sample;
 use rustc_hash::FxHashMap;
 
 use super::counts::{Counts, Key, Weight};
 use super::entries::Entries;
+use super::garbage::Garbage;
 use super::{Detail, TimeDetail};
 use crate::error::Error;
 use crate::interner::{Interner, StackInterner};
 use crate::profile::{Entry, EventId, FrameId, StackId, Stacks, ThreadId};
 use crate::recording::{Chunk, Context, Item};
-use crate::resolve::{BATCH, Location, LocationId, Query, Resolved, Resolver};
+use crate::resolve::{BATCH, Grain, Location, LocationId, Query, Resolved, Resolver};
 use crate::timeline::NameIndex;
 
 /// A thread under one name. Its ids are -1 where threads of one name are not told apart.
@@ -68,6 +70,9 @@ pub(crate) struct Counter {
     counts: Counts,
     /// With exact times no two samples share a key, so they go straight here.
     entries: Entries,
+    garbage: Arc<Garbage>,
+    /// How many of its locations `garbage` has seen.
+    pooled: usize,
     /// For each location, the stack that holds nothing else.
     lone_stacks: Vec<Option<StackId>>,
     /// The thread that the resolver entered last, unless it is left out.
@@ -84,8 +89,10 @@ pub(crate) struct Counter {
 impl Counter {
     /// Counters whose counts can be merged.
     pub(crate) fn team(workers: usize) -> Vec<Self> {
-        let entries = Entries::default();
-        (0..workers).map(|_| Self { entries: entries.clone(), ..Self::default() }).collect()
+        let (entries, garbage) = (Entries::default(), Arc::default());
+        (0..workers)
+            .map(|_| Self { entries: entries.clone(), garbage: Arc::clone(&garbage), ..Self::default() })
+            .collect()
     }
 
     pub(crate) fn count_chunk(
@@ -96,7 +103,8 @@ impl Counter {
     ) -> Result<(), Error> {
         let mut buffer = std::mem::take(&mut self.buffer);
         chunk.load(context, &mut buffer)?;
-        self.resolver.set_grain(context, detail.grain());
+        let merges_garbage = self.has_too_much_garbage();
+        self.resolver.set_grain(context, Grain { merges_garbage, ..detail.grain() });
         self.resolver.forget_task();
         chunk.visit(context, &buffer, |moment, _, item| {
             if let Item::Sample(sample) = item {
@@ -173,6 +181,12 @@ impl Counter {
         let leaf = self.resolver.number_anew(at);
         let stack = self.lone_stack(leaf);
         self.add(detail, now, leaf, stack, weight);
+    }
+
+    /// Whether the team has met too much, with what this counter has met so far.
+    pub(super) fn has_too_much_garbage(&mut self) -> bool {
+        let locations = self.resolver.locations();
+        self.garbage.add(&locations[std::mem::replace(&mut self.pooled, locations.len())..])
     }
 
     /// Its counts, and the stacks that they refer to. Its tables go first, to make room.

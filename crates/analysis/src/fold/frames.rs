@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::Detail;
+use super::{Detail, garbage};
 use crate::interner::Interner;
 use crate::names::{BinaryNames, SourceFrame};
 use crate::profile::{BinaryId, Frame, FrameId, Function, FunctionId, Profile, Stacks};
@@ -27,6 +27,7 @@ pub(super) struct Named {
 }
 
 /// What a binary says of a location.
+#[derive(Default)]
 struct Facts<'a> {
     /// The raw name, start and size.
     symbol: Option<(&'a str, u64, u64)>,
@@ -54,12 +55,12 @@ pub(super) fn name(
         by_binary().map(|run| (run[0].binary, context.names_of(run[0].binary))).collect();
     // Loading a table takes one core, so first let each core take a binary of its own.
     let runs: Vec<&[Location]> = by_binary().collect();
-    runs.par_iter().with_max_len(1).for_each(|run| _ = look_up(&names[&run[0].binary], run[0], detail));
-    let facts: Vec<Facts<'_>> = locations
-        .par_iter()
-        .with_max_len(LOCATIONS_IN_JOB)
-        .map(|&location| look_up(&names[&location.binary], location, detail))
-        .collect();
+    let look_up_all = |run: &[Location]| look_up(&names[&run[0].binary], run, detail);
+    runs.par_iter().with_max_len(1).for_each(|run| _ = look_up_all(&run[..1]));
+    let jobs: Vec<&[Location]> = runs.iter().flat_map(|run| run.chunks(LOCATIONS_IN_JOB)).collect();
+    let facts: Vec<_> = jobs.into_par_iter().with_max_len(1).map(look_up_all).collect();
+    let nothing = Facts::default();
+    let facts = || facts.iter().flatten().map(|facts| facts.as_deref().unwrap_or(&nothing));
 
     let mut binaries = Interner::default();
     let binary_ids: FxHashMap<BinaryIndex, BinaryId> = runs
@@ -71,7 +72,7 @@ pub(super) fn name(
     let mut named = Named {
         frames: Stacks::default(),
         leaves: Vec::with_capacity(locations.len()),
-        has_name: facts.iter().map(|facts| facts.symbol.is_some()).collect(),
+        has_name: facts().map(|facts| facts.symbol.is_some()).collect(),
     };
     let mut own_frames = Vec::new();
     let mut files_of_binary = vec![0; binaries.values().len()];
@@ -80,7 +81,7 @@ pub(super) fn name(
     let (mut last_function, mut last_frame) = (None, None);
     let binary_of_each =
         runs.iter().flat_map(|run| std::iter::repeat_n(binary_ids[&run[0].binary], run.len()));
-    for ((location, facts), binary) in locations.iter().zip(&facts).zip(binary_of_each) {
+    for ((location, facts), binary) in locations.iter().zip(facts()).zip(binary_of_each) {
         // So an address without a name, of which there can be millions, need not be looked up.
         let is_alone = facts.symbol.is_none()
             && facts.source.is_empty()
@@ -154,13 +155,24 @@ fn number<T: Hash + Eq>(table: &mut Interner<T>, last: &mut Option<u32>, is_alon
     *last.insert(known.unwrap_or_else(|| if is_alone { table.add_once(value) } else { table.intern(value) }))
 }
 
-fn look_up<'a>(names: &'a BinaryNames, location: Location, detail: &Detail) -> Facts<'a> {
-    let symbol = names.symbol(location.offset).map(|symbol| (symbol.name, symbol.start, symbol.size));
-    let wanted = detail.inlines || detail.lines;
-    let source = if wanted {
-        names.source_with(location.line_offset(symbol.map(|symbol| symbol.1)), detail.lines)
-    } else {
-        Vec::new()
+/// What a binary says of some of its locations, if anything. Millions may have no name.
+fn look_up<'a>(
+    names: &'a BinaryNames,
+    locations: &[Location],
+    detail: &Detail,
+) -> Vec<Option<Box<Facts<'a>>>> {
+    let mut symbol_at = names.symbols_in_order();
+    let facts = |&location: &Location| {
+        let symbol = match location {
+            Location::GARBAGE => Some((garbage::NAME, 0, 0)),
+            _ => symbol_at(location.offset).map(|symbol| (symbol.name, symbol.start, symbol.size)),
+        };
+        let source = if detail.inlines || detail.lines {
+            names.source_with(location.line_offset(symbol.map(|symbol| symbol.1)), detail.lines)
+        } else {
+            Vec::new()
+        };
+        (symbol.is_some() || !source.is_empty()).then(|| Box::new(Facts { symbol, source }))
     };
-    Facts { symbol, source }
+    locations.iter().map(facts).collect()
 }

@@ -8,7 +8,7 @@ use super::count::Counter;
 use super::empty::why_empty;
 use super::entries::{self, Entries};
 use super::frames::{self, Named};
-use super::{Detail, TimeDetail, describe};
+use super::{Detail, TimeDetail, describe, garbage};
 use crate::profile::{Entry, FrameId, Function, Profile, StackId, Stacks, Thread, ThreadId};
 use crate::recording::{Census, Context};
 use crate::resolve::{Location, LocationId, Unresolved, full_call_records};
@@ -23,12 +23,18 @@ struct Dictionary {
     stacks: Vec<StackId>,
 }
 
-pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counters: Vec<Counter>) -> Profile {
+pub(crate) fn merge(
+    context: &Context,
+    census: &Census,
+    detail: &Detail,
+    mut counters: Vec<Counter>,
+) -> Profile {
     let mut profile = describe::empty_profile(&context.metadata, census, detail);
     for (&event, weight) in counters.iter().flat_map(|counter| &counter.left_out) {
         profile.events[event as usize].count(weight.samples, weight.period, false);
     }
-    let (locations, places) = merge_locations(&counters);
+    let merges_garbage = counters.iter_mut().fold(false, |_, counter| counter.has_too_much_garbage());
+    let (locations, places) = merge_locations(&counters, merges_garbage);
 
     profile.threads = distinct(counters.iter().flat_map(|counter| threads(context, counter)).collect());
 
@@ -63,17 +69,17 @@ pub(crate) fn merge(context: &Context, census: &Census, detail: &Detail, counter
     if !context.traces.gives_stacks() {
         profile.trust.findings.extend(unwind::broken_chains(&context.metadata, &profile, detail.max_stack));
     }
+    profile.trust.findings.extend(merges_garbage.then(garbage::finding));
     profile.trust.findings.extend(why_empty(&profile, census));
     profile
 }
 
 /// The distinct locations in order, and for each worker the position there of each of its own.
-fn merge_locations(counters: &[Counter]) -> (Vec<Location>, Vec<Vec<StackId>>) {
+fn merge_locations(counters: &[Counter], merges_garbage: bool) -> (Vec<Location>, Vec<Vec<StackId>>) {
+    let merged = |at: Location| if merges_garbage && at.is_garbage() { Location::GARBAGE } else { at };
     let mut all = Vec::with_capacity(counters.iter().map(|counter| counter.resolver.locations().len()).sum());
     for (worker, counter) in (0u32..).zip(counters) {
-        all.extend(
-            counter.resolver.locations().iter().zip(0u32..).map(|(&location, id)| (location, worker, id)),
-        );
+        all.extend(counter.resolver.locations().iter().zip(0u32..).map(|(&at, id)| (merged(at), worker, id)));
     }
     all.par_sort_unstable_by_key(|(at, ..)| {
         u128::from(at.binary.0) << 65 | u128::from(at.offset) << 1 | u128::from(at.is_return)
@@ -133,21 +139,13 @@ impl Dictionary {
 }
 
 fn stacks_of_frames(own: Stacks<LocationId>, places: &[StackId], named: &Named) -> Stacks {
-    let (mut stacks, mut frames) = (Stacks::default(), Vec::new());
     // Most locations are one frame, which this finds in one step.
     let lone = |&place: &StackId| if let &[frame] = named.frames.get(place) { Some(frame) } else { None };
     let lone: Vec<Option<FrameId>> = places.iter().map(lone).collect();
-    for stack in own.iter() {
-        for location in stack.iter().map(|location| location.0 as usize) {
-            match lone[location] {
-                Some(frame) => frames.push(frame),
-                None => frames.extend(named.frames.get(places[location])),
-            }
-        }
-        stacks.push_slice(&frames);
-        frames.clear();
-    }
-    stacks
+    own.map(|location| FrameId(location.0)).expand(|location| match &lone[location.index()] {
+        Some(frame) => std::slice::from_ref(frame),
+        None => named.frames.get(places[location.index()]),
+    })
 }
 
 /// The distinct stacks in order, and for each table the position there of each of its own.

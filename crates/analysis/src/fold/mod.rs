@@ -7,6 +7,7 @@ mod describe;
 mod empty;
 mod entries;
 mod frames;
+mod garbage;
 mod live;
 mod merge;
 mod trace;
@@ -68,6 +69,7 @@ impl Detail {
                 (false, false) => Sources::Nothing,
             },
             merges_unnamed: !(self.addresses || self.unnamed),
+            merges_garbage: false,
         }
     }
 }

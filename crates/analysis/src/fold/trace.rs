@@ -83,10 +83,10 @@ fn add_counts(
         let ((owner, moment), section) = (memory.owner(same[0].owner), same[0].section);
         let (mapping, names) = (memory.mapping_of(section), memory.names_of(section));
         (sample.pid, sample.tid, sample.cpu) = (owner.runner.pid, owner.runner.tid, owner.cpu);
-        let (mut places, mut total) = (Vec::new(), 0);
+        let (mut places, mut total, mut symbol_at) = (Vec::new(), 0, names.symbols_in_order());
         for &Count { instructions, times, .. } in same {
             let all = times * u64::from(instructions.count());
-            let start_of = |address| names.symbol(mapping.offset_of(address)).map(|symbol| symbol.start);
+            let mut start_of = |address| symbol_at(mapping.offset_of(address)).map(|symbol| symbol.start);
             match by_function.then(|| start_of(instructions.start())).flatten() {
                 Some(start) if start_of(instructions.last()) == Some(start) => add(&mut places, start, all),
                 _ => instructions.addresses().for_each(|at| add(&mut places, mapping.offset_of(at), times)),

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use perfscope_symbols::{ElfSymbols, Kallsyms, Symbol, SymbolTable, build_id_in_notes};
+use perfscope_symbols::{ElfSymbols, Kallsyms, Stretch, Symbol, SymbolTable, build_id_in_notes};
 
 use super::binary::same_build;
 use super::file::{self, ElfFile, under};
@@ -47,9 +47,16 @@ pub(super) struct KernelSymbols {
 
 impl KernelSymbols {
     pub(super) fn find(&self, address: u64) -> Option<Symbol<'_>> {
-        let table = self.module.as_ref().map_or(Some(self.list.kernel()), |name| self.list.module(name))?;
-        let symbol = table.find(address.wrapping_sub(self.shift))?;
+        let symbol = self.table()?.find(address.wrapping_sub(self.shift))?;
         Some(Symbol { start: symbol.start.wrapping_add(self.shift), ..symbol })
+    }
+
+    pub(super) fn stretch(&self, address: u64) -> Option<Stretch> {
+        Some(self.table()?.stretch(address.wrapping_sub(self.shift)))
+    }
+
+    fn table(&self) -> Option<&SymbolTable> {
+        self.module.as_ref().map_or(Some(self.list.kernel()), |name| self.list.module(name))
     }
 }
 

@@ -1,9 +1,10 @@
 //! The names of one binary: from the recording if it has them, or else from verified files.
 
+use std::ops::RangeInclusive;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use perfscope_symbols::{DebugInfo, Elf, ElfSymbols, JitFunction, SourceFrame, Symbol};
+use perfscope_symbols::{DebugInfo, Elf, ElfSymbols, JitFunction, SourceFrame, Stretch, Symbol};
 
 use super::embedded::{EmbeddedBinary, Location};
 use super::file::ElfFile;
@@ -59,6 +60,39 @@ impl BinaryNames {
         self.needed(
             embedded().or_else(|| self.symbol_in_files(offset)).or_else(|| self.symbol_of_simpleperf(offset)),
         )
+    }
+
+    /// Offsets that surely have the same symbol as `offset`, or like it have none. Each of them gives the same range.
+    pub(crate) fn stretch(&self, offset: u64) -> Option<RangeInclusive<u64>> {
+        let has_others = self.embedded.is_some()
+            || self.context.simpleperf.of(&self.key.path).is_some()
+            || matches!(self.key.kind, BinaryKind::KernelSymbol { .. });
+        let stretch = match (!has_others).then(|| self.symbols())? {
+            Err(_) => Stretch::ALL,
+            Ok(Symbols::Jit(_)) => return None,
+            Ok(Symbols::Kernel(symbols)) => symbols.stretch(offset)?,
+            Ok(Symbols::Elf(symbols)) => {
+                let image = self.image().ok()?;
+                let loaded = if image.bias.is_some() { Stretch::ALL } else { image.file.elf.stretch(offset) };
+                loaded.and(symbols.stretch(image.address(offset)?))
+            }
+        };
+        Some(stretch.around(offset))
+    }
+
+    /// Whether a binary that has stretches has debug information too.
+    pub(crate) fn has_dwarf(&self) -> bool {
+        self.dwarf().is_some()
+    }
+
+    /// The same as [`Self::symbol`], and quicker for offsets that follow one another.
+    pub(crate) fn symbols_in_order<'a>(&'a self) -> impl FnMut(u64) -> Option<Symbol<'a>> {
+        let mut last: Option<(RangeInclusive<u64>, Option<Symbol<'a>>)> = None;
+        move |offset| {
+            last.take_if(|(stretch, _)| !stretch.contains(&offset));
+            last.get_or_insert_with(|| (self.stretch(offset).unwrap_or(offset..=offset), self.symbol(offset)))
+                .1
+        }
     }
 
     /// The ELF virtual address of `offset`.

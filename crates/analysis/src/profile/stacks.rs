@@ -34,6 +34,29 @@ impl<T> Stacks<T> {
         self.push([])
     }
 
+    /// It takes no more memory if the two types are of one size.
+    pub(crate) fn map<U>(self, to: impl Fn(T) -> U) -> Stacks<U> {
+        Stacks { frames: self.frames.into_iter().map(to).collect(), bounds: self.bounds }
+    }
+
+    /// Replaces each frame with one or more. It works from the back, so that it needs no copy.
+    pub(crate) fn expand<'a>(mut self, to: impl Fn(T) -> &'a [T]) -> Self
+    where
+        T: Copy + Default + 'a,
+    {
+        let mut end = self.frames.iter().map(|&frame| to(frame).len()).sum();
+        self.frames.resize(end, T::default());
+        for stack in (0..self.len()).rev() {
+            for old in (self.bounds[stack]..std::mem::replace(&mut self.bounds[stack + 1], end)).rev() {
+                for &new in to(self.frames[old]).iter().rev() {
+                    end -= 1;
+                    self.frames[end] = new;
+                }
+            }
+        }
+        self
+    }
+
     /// The frames of all the stacks, one after another.
     #[inline]
     pub(crate) fn all_frames(&self) -> &[T] {

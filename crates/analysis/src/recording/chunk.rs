@@ -6,12 +6,19 @@ use rustc_hash::FxHashMap;
 
 use super::Context;
 use crate::error::Error;
+use crate::prefetch::prefetch;
 
 /// The last value of each counter that samples read, by its id and, if inherited, its thread.
 pub(super) type Counters = FxHashMap<(u64, i32), u64>;
 
 pub(super) fn counter_key(attr: &Attr, sample: &Sample<'_>, count: &Count) -> (u64, i32) {
     (count.id.unwrap_or(sample.id), if attr.flags.contains(AttrFlags::INHERIT) { sample.tid } else { -1 })
+}
+
+/// Each record says where the next starts, so without this the walk would wait for the cache at every step.
+#[inline]
+pub(super) fn prefetch_records(bytes: &[u8], reached: usize) {
+    [768, 832, 896].into_iter().for_each(|ahead| prefetch(bytes, reached + ahead));
 }
 
 pub(super) enum Bytes {
@@ -74,6 +81,7 @@ impl Chunk {
         for raw in Records::new(bytes, codec.endian()) {
             let offset = end;
             end += raw.bytes().len();
+            prefetch_records(bytes, end);
             let moment = |time| if context.timed { time } else { self.position + offset as u64 };
             if raw.kind != RecordType::SAMPLE {
                 visit(moment(codec.sample_id(&raw).time), offset, Item::Other(&raw));

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use perfscope_format::{Attr, Block, Codec, Metadata, RawRecord, Reader, RecordType, SampleType};
 
-use super::chunk::{Bytes, Chunk, Counters, counter_key};
+use super::chunk::{Bytes, Chunk, Counters, counter_key, prefetch_records};
 use super::{Census, Progress};
 use crate::error::Error;
 use crate::timeline::{SideBand, is_timed};
@@ -148,6 +148,7 @@ impl State {
         let mut chunk = self.chunk_for(block);
         let mut has_metadata = false;
         for raw in block.records() {
+            prefetch_records(raw.bytes(), 0);
             let position = self.position;
             self.position += raw.bytes().len() as u64;
             let moment = if raw.kind == RecordType::SAMPLE {

@@ -10,6 +10,7 @@ use super::layout::Layout;
 use super::secret::{Kind, Tally};
 use super::stand_ins::is_real;
 use crate::addresses::{Width, replace_numbers};
+use crate::hash::Recent;
 
 /// Paths that are the same on every machine, or that readers know as kinds of memory.
 const PUBLIC_PATHS: &[&str] = &[
@@ -34,8 +35,6 @@ const PUBLIC_PATHS: &[&str] = &[
     "/redacted/",
 ];
 
-const RECENT_BITS: u32 = 12;
-
 pub(super) struct Scrubber<'a> {
     pub(super) layout: &'a Layout,
     pub(super) details: Details,
@@ -48,8 +47,8 @@ pub(super) struct Scrubber<'a> {
     pub(super) buffers: [Vec<u8>; 2],
     pub(super) width: Width,
     breakpoints: Vec<u64>,
-    /// Addresses of code and their stand-ins, by hash. One that is mapped nowhere costs eight keyed hashes.
-    recent: Vec<Option<(u64, CpuMode, u64)>>,
+    /// Addresses of code and their stand-ins. One that is mapped nowhere costs eight keyed hashes.
+    recent: Recent<(u64, CpuMode), u64, 12>,
 }
 
 impl<'a> Scrubber<'a> {
@@ -65,7 +64,7 @@ impl<'a> Scrubber<'a> {
                 .collect(),
             is_stat: metadata.features.contains_key(&Feature::STAT),
             buffers: Default::default(),
-            recent: vec![None; 1 << RECENT_BITS],
+            recent: Recent::default(),
             width: Width::of(&metadata.get::<Arch>().unwrap_or_default().0),
             breakpoints: attrs()
                 .filter(|attr| attr.kind == EventType::BREAKPOINT)
@@ -87,10 +86,7 @@ impl<'a> Scrubber<'a> {
     #[inline]
     pub(super) fn code(&mut self, address: u64, mode: CpuMode) -> u64 {
         self.note(address, mode);
-        let recent =
-            &mut self.recent[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT_BITS)) as usize];
-        recent.take_if(|known| (known.0, known.1) != (address, mode));
-        recent.get_or_insert_with(|| (address, mode, self.layout.code(address, mode))).2
+        *self.recent.get_or_make(address, (address, mode), || self.layout.code(address, mode))
     }
 
     #[inline]

@@ -1,10 +1,12 @@
 //! Which addresses share a number. The fewer are told apart, the more of the work stays in the CPU's cache.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use super::Location;
+use super::stretches::Stretches;
 use crate::interner::{Interner, StackInterner};
 use crate::names::{BinaryNames, Names, SourceFrame};
 use crate::profile::StackId;
@@ -19,6 +21,8 @@ pub(crate) struct Grain {
     pub(crate) sources: Sources,
     /// The addresses that no mapping holds and, with `merges_functions`, a binary's without a name.
     pub(crate) merges_unnamed: bool,
+    /// The callers that no mapping holds, which become [`Location::GARBAGE`].
+    pub(crate) merges_garbage: bool,
 }
 
 /// What of the debug information must agree for two addresses to share a number.
@@ -42,8 +46,10 @@ type FunctionKey = (BinaryIndex, Option<(u64, usize)>, Option<StackId>);
 pub(super) struct Numbering {
     pub(super) grain: Grain,
     pub(super) names: Option<Arc<Names>>,
-    /// For each number, the lowest location seen. So their order does not depend on which came first.
+    /// For each number, the lowest location seen or the start of its stretch. So their order does not depend on
+    /// which came first.
     pub(super) locations: Vec<Location>,
+    pub(super) stretches: Stretches,
     functions: FxHashMap<FunctionKey, u32>,
     binaries: FxHashMap<BinaryIndex, Arc<BinaryNames>>,
     source_frames: Interner<SourceFrame>,
@@ -54,19 +60,22 @@ impl Numbering {
     /// Code without frame pointers fills stacks with garbage, which this keeps out of every table.
     #[inline]
     pub(super) fn simplify(&self, location: Location) -> Location {
-        let is_unmapped = matches!(location.binary, BinaryIndex::UNKNOWN | BinaryIndex::UNKNOWN_KERNEL);
-        if is_unmapped && self.grain.merges_unnamed {
+        if location.is_unmapped() && self.grain.merges_unnamed {
             return Location { binary: location.binary, ..Location::default() };
         }
-        location
+        if self.grain.merges_garbage && location.is_garbage() { Location::GARBAGE } else { location }
     }
 
     /// The number of a location that has none yet.
     #[inline(never)]
-    pub(super) fn add(&mut self, timeline: &Timeline, location: Location) -> u32 {
+    pub(super) fn add(&mut self, timeline: &Timeline, mut location: Location) -> u32 {
         let new = self.locations.len() as u32;
-        let number =
-            self.function(timeline, location).map_or(new, |key| *self.functions.entry(key).or_insert(new));
+        let function = self.function(timeline, location);
+        let number = function.map_or(new, |key| *self.functions.entry(key).or_insert(new));
+        if let Some(stretch) = function.and_then(|_| self.stretch(location)) {
+            self.stretches.insert(location, &stretch, number);
+            location = Location { offset: *stretch.start(), is_return: false, ..location };
+        }
         match self.locations.get_mut(number as usize) {
             Some(lowest) => *lowest = location.min(*lowest),
             None => self.locations.push(location),
@@ -74,9 +83,16 @@ impl Numbering {
         number
     }
 
+    /// Offsets that have the same function as `location`. Debug information may tell any two apart.
+    fn stretch(&self, location: Location) -> Option<RangeInclusive<u64>> {
+        let names = self.binaries.get(&location.binary).filter(|_| !location.is_unmapped())?;
+        (self.grain.sources == Sources::Nothing || !names.has_dwarf())
+            .then(|| names.stretch(location.offset))?
+    }
+
     /// `None` for a location that stays alone.
     fn function(&mut self, timeline: &Timeline, location: Location) -> Option<FunctionKey> {
-        let Grain { merges_functions, merges_unnamed, sources } = self.grain;
+        let Grain { merges_functions, merges_unnamed, sources, .. } = self.grain;
         let all = self.names.as_ref().filter(|_| merges_functions)?;
         let names =
             self.binaries.entry(location.binary).or_insert_with(|| all.of(timeline.binary(location.binary)));

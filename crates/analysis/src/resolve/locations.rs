@@ -1,6 +1,7 @@
 //! Numbers for locations. There are too many for the CPU's cache, so a look-up touches one line of memory.
 
 use super::Location;
+use crate::hash::scramble;
 use crate::prefetch::prefetch;
 
 #[derive(Clone, Copy, Default)]
@@ -69,9 +70,7 @@ fn rest_of(location: Location) -> u32 {
 /// Where the search for a location starts.
 #[inline]
 fn home(slots: &[Slot], offset: u64, rest: u32) -> usize {
-    const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
-    let mixed = offset.wrapping_add(u64::from(rest) << 40).wrapping_mul(SPREAD);
-    ((mixed ^ mixed >> 32).wrapping_mul(SPREAD) >> (64 - slots.len().trailing_zeros())) as usize
+    (scramble(offset.wrapping_add(u64::from(rest) << 40)) >> (64 - slots.len().trailing_zeros())) as usize
 }
 
 /// The slot that holds a location, or the free one where it belongs.

@@ -3,7 +3,9 @@
 mod call_records;
 mod grain;
 mod locations;
+mod mappings;
 mod stack;
+mod stretches;
 mod unresolved;
 
 pub(crate) use call_records::full_call_records;
@@ -12,11 +14,13 @@ pub(crate) use unresolved::Unresolved;
 
 use perfscope_format::{CpuMode, Sample};
 
+use crate::hash;
 use crate::recording::Context;
 use crate::timeline::{BinaryIndex, Space, Task, Timeline};
 use crate::unwind::Walker;
 use grain::Numbering;
 use locations::Locations;
+use mappings::RecentMappings;
 
 /// About how many queries are best resolved at once.
 pub(crate) const BATCH: usize = 256;
@@ -32,6 +36,19 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// Stands for all that [are garbage](Self::is_garbage). In a call chain this address would be a marker.
+    pub(crate) const GARBAGE: Self = Self { binary: BinaryIndex::UNKNOWN, offset: u64::MAX, is_return: true };
+
+    /// Whether it is a caller that no mapping holds: a word that was taken for a frame where there is no frame pointer.
+    #[inline]
+    pub(crate) fn is_garbage(&self) -> bool {
+        self.is_return && self.binary == BinaryIndex::UNKNOWN
+    }
+    #[inline]
+    fn is_unmapped(&self) -> bool {
+        matches!(self.binary, BinaryIndex::UNKNOWN | BinaryIndex::UNKNOWN_KERNEL)
+    }
+
     /// Where to look for its source line, given where its function starts.
     pub(crate) fn line_offset(&self, function_start: Option<u64>) -> u64 {
         self.offset.saturating_sub((self.is_return && function_start != Some(self.offset)).into())
@@ -62,14 +79,13 @@ pub(crate) struct Query {
 impl Query {
     #[inline]
     fn slot(self) -> usize {
-        let mixed = (self.address ^ u64::from(self.scope.0) << 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (mixed >> (64 - CACHE_BITS)) as usize
+        hash::slot(self.address ^ u64::from(self.scope.0) << 32, CACHE_BITS)
     }
 }
 
 /// Everything besides the address that decides a location, in one word.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Scope(u32);
+struct Scope(u32);
 
 impl Scope {
     const KERNEL: u32 = 1;
@@ -78,7 +94,7 @@ impl Scope {
     const USED: u32 = 4;
 
     #[inline]
-    pub(crate) fn of(task: &Task, mode: CpuMode) -> Self {
+    fn of(task: &Task, mode: CpuMode) -> Self {
         match mode {
             CpuMode::Kernel => Self(Self::user(task.kernel).0 | Self::KERNEL),
             CpuMode::User => Self::user(task.user),
@@ -93,15 +109,15 @@ impl Scope {
 
     /// The same for addresses that calls return to.
     #[inline]
-    pub(crate) fn returning(self) -> Self {
+    fn returning(self) -> Self {
         Self(self.0 | Self::RETURN)
     }
 
     #[inline]
-    fn locate(self, timeline: &Timeline, address: u64) -> Location {
+    fn locate(self, timeline: &Timeline, recent: &mut RecentMappings, address: u64) -> Location {
         let space = Space(self.0 >> 3);
         let (mapping, unknown) = match self.0 & Self::KERNEL {
-            0 => (timeline.user_mapping(space, address), BinaryIndex::UNKNOWN),
+            0 => (recent.find(timeline, space, address), BinaryIndex::UNKNOWN),
             _ => (timeline.kernel_mapping(space, address), BinaryIndex::UNKNOWN_KERNEL),
         };
         let (binary, offset) =
@@ -135,6 +151,7 @@ pub(crate) struct Resolver {
     recent: Vec<Task>,
     /// What was last seen at each hash.
     cache: Box<[Cached; 1 << CACHE_BITS]>,
+    mappings: RecentMappings,
     /// The positions and locations of the queries that the cache could not answer.
     misses: Vec<(usize, Location)>,
     queries: Vec<Query>,
@@ -149,6 +166,7 @@ impl Default for Resolver {
             task: Task::default(),
             recent: vec![Task::default(); RECENT_TASKS],
             cache: Box::new([Cached::default(); _]),
+            mappings: RecentMappings::default(),
             misses: Vec::new(),
             queries: Vec::new(),
             numbering: Numbering::default(),
@@ -159,7 +177,7 @@ impl Default for Resolver {
 }
 
 impl Resolver {
-    /// Sets what need not be told apart. It cannot change once an address has been resolved.
+    /// Sets what need not be told apart. Once an address has been resolved, only garbage can still be merged.
     pub(crate) fn set_grain(&mut self, context: &Context, grain: Grain) {
         self.numbering.grain = grain;
         self.numbering.names = context.has_final_names.then(|| context.names.clone());
@@ -199,8 +217,7 @@ impl Resolver {
     /// The sampled address, in the thread that was entered last.
     #[inline]
     pub(crate) fn leaf(&mut self, timeline: &Timeline, sample: &Sample<'_>) -> Resolved {
-        let Query { address, scope } = self.leaf_query(sample);
-        self.resolve(timeline, scope, address)
+        self.resolve(timeline, self.leaf_query(sample))
     }
 
     /// The same, to be resolved later.
@@ -209,10 +226,14 @@ impl Resolver {
         Query { address: sample.ip, scope: Scope::of(&self.task, sample.mode) }
     }
 
+    /// An address in the sample's mode that a call returns to.
+    pub(crate) fn caller(&mut self, timeline: &Timeline, sample: &Sample<'_>, address: u64) -> Resolved {
+        self.resolve(timeline, Query { address, scope: Scope::of(&self.task, sample.mode).returning() })
+    }
+
     /// An address that comes with no mode, such as a branch's or a datum's.
     pub(crate) fn anywhere(&mut self, timeline: &Timeline, address: u64) -> Resolved {
-        let Query { address, scope } = self.anywhere_query(timeline, address);
-        self.resolve(timeline, scope, address)
+        self.resolve(timeline, self.anywhere_query(timeline, address))
     }
 
     /// The same, to be resolved later.
@@ -230,13 +251,17 @@ impl Resolver {
     }
 
     #[inline]
-    pub(crate) fn resolve(&mut self, timeline: &Timeline, scope: Scope, address: u64) -> Resolved {
-        let query = Query { address, scope };
+    fn resolve(&mut self, timeline: &Timeline, query: Query) -> Resolved {
+        let Query { address, scope } = query;
         match &self.cache[query.slot()] {
             known if known.answers(query) => {
                 Resolved { address, offset: known.offset, location: known.location }
             }
-            _ => self.remember(timeline, query, scope.locate(timeline, address)),
+            _ => {
+                let location = scope.locate(timeline, &mut self.mappings, address);
+                let number = self.number(timeline, location);
+                self.remember(query, location, number)
+            }
         }
     }
 
@@ -263,21 +288,37 @@ impl Resolver {
         for (at, location) in &mut misses[..missed] {
             let query = queries[*at];
             if query != last.0 {
-                last = (query, query.scope.locate(timeline, query.address));
-                self.locations.prefetch(self.numbering.simplify(last.1));
+                last = (query, query.scope.locate(timeline, &mut self.mappings, query.address));
+                self.numbering.stretches.prefetch(last.1);
             }
             *location = last.1;
         }
-        for &(at, location) in &misses[..missed] {
-            resolved[at] = self.remember(timeline, queries[at], location);
+        let mut left = 0;
+        for miss in 0..missed {
+            let (at, location) = misses[miss];
+            if let Some(number) = self.numbering.stretches.get(location) {
+                resolved[at] = self.remember(queries[at], location, LocationId(number));
+            } else {
+                self.locations.prefetch(self.numbering.simplify(location));
+                misses[left] = (at, location);
+                left += 1;
+            }
+        }
+        for &(at, location) in &misses[..left] {
+            let number = self.number(timeline, location);
+            resolved[at] = self.remember(queries[at], location, number);
         }
         self.misses = misses;
     }
 
     #[inline]
-    fn remember(&mut self, timeline: &Timeline, query: Query, location: Location) -> Resolved {
-        let (Query { address, scope }, offset) = (query, location.offset);
-        let location = self.number(timeline, location);
+    fn remember(
+        &mut self,
+        query: Query,
+        Location { offset, .. }: Location,
+        location: LocationId,
+    ) -> Resolved {
+        let Query { address, scope } = query;
         self.cache[query.slot()] = Cached { address, offset, scope, location };
         Resolved { address, offset, location }
     }

@@ -11,6 +11,7 @@ use super::fields::{FieldChoice, Fields};
 use super::places::Places;
 use super::put_address;
 use crate::error::Error;
+use crate::hash;
 use crate::recording::Context;
 use crate::resolve::Resolver;
 use crate::text::Text;
@@ -100,8 +101,7 @@ impl BranchTexts {
             let mixed = entry.from
                 ^ entry.to.rotate_left(24)
                 ^ (entry.flags | u64::from(spaces.0.0) << 4).rotate_left(48);
-            let slot =
-                &mut self.cache[(mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize];
+            let slot = &mut self.cache[hash::slot(mixed, CACHE_BITS)];
             if slot.entry != entry || slot.setting != setting {
                 let start = self.text.len() as u32;
                 describe(context, resolver, places, fields, entry, &mut self.text);

@@ -23,8 +23,7 @@ const BLOCK: usize = 64;
 struct Gap {
     /// Where it is in the text.
     at: usize,
-    /// `None` for a sampled address that is only counted for the trust summary.
-    style: Option<StyleId>,
+    style: StyleId,
 }
 
 /// The gaps in one text.
@@ -34,8 +33,9 @@ pub(super) struct Gaps {
     gaps: Vec<Gap>,
     queries: Vec<Query>,
     resolved: Vec<Resolved>,
-    /// What goes in each gap, with its position among the queries.
-    fillings: Vec<(usize, Template)>,
+    /// The sampled addresses, which the trust summary counts: positions among the queries, and those with no gap.
+    sampled: Vec<usize>,
+    unprinted: Vec<Query>,
     /// The text from the first gap on.
     draft: Vec<u8>,
 }
@@ -43,7 +43,7 @@ pub(super) struct Gaps {
 impl Gaps {
     /// Leaves a gap at the end of `text`.
     #[inline]
-    pub(super) fn leave(&mut self, query: Query, style: Option<StyleId>, text: &[u8]) {
+    pub(super) fn leave(&mut self, query: Query, style: StyleId, text: &[u8]) {
         self.queries.push(query);
         self.gaps.push(Gap { at: text.len(), style });
     }
@@ -60,12 +60,27 @@ impl Gaps {
         text: &[u8],
     ) {
         resolver.stack_queries(context, sample, most, &mut self.queries);
-        self.gaps.resize(self.queries.len(), Gap { at: text.len(), style: Some(style) });
+        self.gaps.extend((self.gaps.len()..self.queries.len()).map(|_| Gap { at: text.len(), style }));
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        self.gaps.len()
+    }
+
+    /// Counts a sampled address. It mostly has the `first` of its sample's gaps, and so need not be resolved again.
+    #[inline]
+    pub(super) fn count_sampled(&mut self, query: Query, first: usize) {
+        if self.queries.get(first) == Some(&query) {
+            self.sampled.push(first)
+        } else {
+            self.unprinted.push(query)
+        }
     }
 
     #[inline]
     pub(super) fn are_many(&self) -> bool {
-        self.gaps.len() >= BATCH
+        self.gaps.len() + self.unprinted.len() >= BATCH
     }
 
     pub(super) fn fill(
@@ -76,33 +91,35 @@ impl Gaps {
         places: &mut Places,
         text: &mut Vec<u8>,
     ) {
-        let Some(&Gap { at: first, .. }) = self.gaps.first() else { return };
+        let first = self.gaps.first().map_or(text.len(), |gap| gap.at);
+        self.sampled.extend(self.gaps.len()..self.gaps.len() + self.unprinted.len());
+        self.queries.append(&mut self.unprinted);
+        if self.queries.is_empty() {
+            return;
+        }
         resolver.resolve_all(&context.timeline, &self.queries, &mut self.resolved);
         let gaps = || self.gaps.iter().zip(&self.resolved);
-        gaps().for_each(|(gap, at)| places.prefetch(gap.style, at.location));
+        gaps().for_each(|(gap, at)| places.prefetch_template(gap.style, at.location));
+        self.sampled.iter().for_each(|&at| places.prefetch_verdict(self.resolved[at].location));
         self.draft.clear();
         self.draft.extend_from_slice(&text[first..]);
-        self.fillings.clear();
         let mut room = text.len() + BLOCK;
-        for (position, (gap, at)) in gaps().enumerate() {
-            let Some(style) = gap.style else {
-                places.judge(context, resolver, at.location);
-                continue;
-            };
-            let template = places.template(context, options, resolver, style, at.location);
-            [template.start, template.end]
-                .into_iter()
-                .for_each(|at| prefetch(places.all_text(), at as usize));
-            room += (template.end - template.start) as usize + MOST_FILLED_IN;
-            self.fillings.push((position, template));
+        for (gap, at) in gaps() {
+            let Range { start, end } = places.make(context, options, resolver, gap.style, at.location);
+            [start, end].into_iter().for_each(|at| prefetch(places.all_text(), at));
+            room += end - start + MOST_FILLED_IN;
         }
+        self.sampled.drain(..).for_each(|at| _ = places.judge(context, resolver, self.resolved[at].location));
 
         text.resize(room, 0);
         let (mut pen, mut copied, all) = (Pen { page: text, at: first }, 0, places.all_text());
-        for &(position, Template { start, digits, end, function_start, has_column, in_kernel }) in
-            &self.fillings
-        {
-            let (until, offset) = (self.gaps[position].at - first, self.resolved[position].offset);
+        for (gap, &Resolved { offset, location, .. }) in gaps() {
+            let Some(&Template { start, digits, end, function_start, has_column, in_kernel }) =
+                places.template(gap.style, location)
+            else {
+                continue;
+            };
+            let until = gap.at - first;
             if until > copied {
                 pen.copy(&self.draft, std::mem::replace(&mut copied, until)..until);
             }

@@ -1,5 +1,6 @@
 //! The text of each place in the code, made once and then copied.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -116,27 +117,14 @@ impl Places {
         verdict.kept
     }
 
-    /// What follows an address, for a resolver that tells all addresses apart.
     #[inline]
-    pub(crate) fn text(
-        &mut self,
-        context: &Context,
-        options: &ScriptOptions,
-        resolver: &Resolver,
-        style: StyleId,
-        id: LocationId,
-    ) -> &[u8] {
-        let Template { start, end, .. } = self.template(context, options, resolver, style, id);
-        &self.text[start as usize..end as usize]
+    pub(super) fn prefetch_verdict(&self, id: LocationId) {
+        prefetch(&self.verdicts, id.0 as usize);
     }
 
-    /// Asks for what [`Self::template`] will read, or without a style [`Self::judge`].
     #[inline]
-    pub(super) fn prefetch(&self, style: Option<StyleId>, id: LocationId) {
-        match style {
-            Some(style) => prefetch(&self.styles[style.0].1, id.0 as usize),
-            None => prefetch(&self.verdicts, id.0 as usize),
-        }
+    pub(super) fn prefetch_template(&self, style: StyleId, id: LocationId) {
+        prefetch(&self.styles[style.0].1, id.0 as usize);
     }
 
     /// What templates point into.
@@ -145,18 +133,25 @@ impl Places {
         &self.text
     }
 
+    /// One that has been made.
     #[inline]
-    pub(super) fn template(
+    pub(super) fn template(&self, style: StyleId, id: LocationId) -> Option<&Template> {
+        self.styles[style.0].1.get(id.0 as usize)?.as_ref()
+    }
+
+    /// Makes a template unless it is there, and says where its text is.
+    #[inline]
+    pub(super) fn make(
         &mut self,
         context: &Context,
         options: &ScriptOptions,
         resolver: &Resolver,
         style: StyleId,
         id: LocationId,
-    ) -> Template {
-        match self.styles[style.0].1.get(id.0 as usize) {
-            Some(&Some(template)) => template,
-            _ => self.add(context, options, style, id, resolver.location(id)),
+    ) -> Range<usize> {
+        match self.template(style, id) {
+            Some(known) => known.start as usize..known.end as usize,
+            None => self.add(context, options, style, id, resolver.location(id)),
         }
     }
 
@@ -188,7 +183,7 @@ impl Places {
         style: StyleId,
         id: LocationId,
         location: Location,
-    ) -> Template {
+    ) -> Range<usize> {
         let Style { fields, in_stack } = self.styles[style.0].0;
         let (binary, names) = &*self.binary(context, location.binary);
         let inlines = in_stack && options.inlines && fields.contains(Fields::SYM);
@@ -236,7 +231,8 @@ impl Places {
             function_start: symbol.map_or(0, |symbol| symbol.start),
             in_kernel: binary.kernel,
         };
-        *slot(&mut self.styles[style.0].1, id).insert(template)
+        *slot(&mut self.styles[style.0].1, id) = Some(template);
+        start as usize..end as usize
     }
 }
 

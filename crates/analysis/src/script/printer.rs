@@ -61,7 +61,7 @@ pub(crate) struct SamplePrinter<'a> {
     /// Recent threads by their ids, and which of them the resolver entered last.
     threads: Vec<ShownThread>,
     thread: usize,
-    gaps: Gaps,
+    pub(super) gaps: Gaps,
     branches: BranchTexts,
     pub(super) traced: trace::Memory,
 }
@@ -130,6 +130,7 @@ impl<'a> SamplePrinter<'a> {
                 Sources::Nothing
             },
             merges_unnamed: !is_exact,
+            merges_garbage: false,
         }
     }
 
@@ -233,11 +234,7 @@ impl<'a> SamplePrinter<'a> {
             put_address(context, out, sample.addr, 16);
             if names_address {
                 let style = self.places.style(fields - Fields::SRCLINE, false);
-                self.gaps.leave(
-                    self.resolver.anywhere_query(&context.timeline, sample.addr),
-                    Some(style),
-                    out,
-                );
+                self.gaps.leave(self.resolver.anywhere_query(&context.timeline, sample.addr), style, out);
             }
         }
         hardware::write_costs(fields, sample, out);
@@ -259,7 +256,7 @@ impl<'a> SamplePrinter<'a> {
                 16,
             );
             if fields.intersects(Fields::PLACE) {
-                self.gaps.leave(self.resolver.leaf_query(sample), Some(place), out);
+                self.gaps.leave(self.resolver.leaf_query(sample), place, out);
             }
         }
         hardware::write_registers(context, fields, &self.arch, sample, out);
@@ -273,11 +270,8 @@ impl<'a> SamplePrinter<'a> {
 
     /// Whether the filter keeps a sample of the thread that was entered last.
     #[inline]
-    fn keeps_code(&mut self, context: &Context, sample: &Sample<'_>, fields: Fields, out: &[u8]) -> bool {
+    fn keeps_code(&mut self, context: &Context, sample: &Sample<'_>) -> bool {
         if !context.filter.looks_at_code() {
-            if fields.contains(Fields::SYM) {
-                self.gaps.leave(self.resolver.leaf_query(sample), None, out);
-            }
             return true;
         }
         let leaf = self.resolver.leaf(&context.timeline, sample).location;
@@ -309,10 +303,14 @@ impl Printer for SamplePrinter<'_> {
         let fields = self.layouts.get(sample.event).map(|layout| layout.fields).unwrap_or_default();
         if !fields.is_empty()
             && self.enter(context, sample.pid, sample.tid, moment)
-            && self.keeps_code(context, sample, fields, out)
+            && self.keeps_code(context, sample)
         {
             self.head(&sample.sample_id(), || misc_letters(RecordType::SAMPLE, misc), out);
+            let first_gap = self.gaps.len();
             self.tail(context, sample, None, out);
+            if fields.contains(Fields::SYM) && !context.filter.looks_at_code() {
+                self.gaps.count_sampled(self.resolver.leaf_query(sample), first_gap);
+            }
             if self.layouts[sample.event].shows_stack && fields.contains(Fields::SYM) {
                 self.survey.offer(context, moment, sample);
             }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::places::Verdict;
 use crate::decode::{Flags, Made};
+use crate::hash;
 
 const SLOT_BITS: u32 = 18;
 /// With more tails or text than this, all are forgotten.
@@ -35,7 +36,7 @@ impl TailKey {
     #[inline]
     fn first_slot(self) -> usize {
         let mixed = self.ip ^ self.addr.rotate_left(29) ^ self.rest.rotate_left(17);
-        (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOT_BITS)) as usize
+        hash::slot(mixed, SLOT_BITS)
     }
 }
 

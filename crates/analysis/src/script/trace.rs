@@ -136,8 +136,7 @@ impl SamplePrinter<'_> {
             if fields.contains(field) {
                 put_address(context, out.put(before), address, 16);
                 if fields.intersects(Fields::PLACE) {
-                    let location = self.resolver.anywhere(&context.timeline, address).location;
-                    out.put(self.places.text(context, self.options, &self.resolver, place, location));
+                    self.gaps.leave(self.resolver.anywhere_query(&context.timeline, address), place, out);
                 }
             }
         }

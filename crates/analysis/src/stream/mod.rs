@@ -107,6 +107,7 @@ impl<P: Printer> Stream<P> {
         let free = (0..).zip(&mut self.slots).filter(|(_, slot)| slot.last.is_none());
         let jobs: Vec<_> = chunks.iter_mut().zip(free).collect();
         workers::share(&mut self.workers, jobs.into_iter(), |worker, (chunk, (number, slot))| {
+            slot.assign(chunk);
             if prints {
                 worker.print_chunk(context, chunk, number, slot)
             } else {

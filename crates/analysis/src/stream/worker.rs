@@ -5,7 +5,6 @@ use perfscope_format::{RawRecord, RecordType, Sample};
 use super::Printer;
 use crate::error::Error;
 use crate::prefetch::prefetch;
-
 use crate::recording::{Chunk, Context, Item};
 
 /// A record that waits for its turn.
@@ -44,7 +43,7 @@ pub(super) struct Slot {
 }
 
 impl Slot {
-    fn assign(&mut self, chunk: &Chunk) {
+    pub(super) fn assign(&mut self, chunk: &Chunk) {
         (self.position, self.last) = (chunk.position, Some(chunk.last));
         self.bounds.clear();
     }
@@ -71,7 +70,6 @@ impl<P: Printer> Worker<P> {
         number: u32,
         slot: &mut Slot,
     ) -> Result<(), Error> {
-        slot.assign(chunk);
         chunk.load(context, &mut slot.bytes)?;
         chunk.visit(context, &slot.bytes, |moment, offset, item| {
             if !matches!(item, Item::Other(raw) if !self.printer.shows(raw.kind)) {
@@ -90,7 +88,6 @@ impl<P: Printer> Worker<P> {
         slot: &mut Slot,
     ) -> Result<(), Error> {
         let Self { printer, entries, buffer, .. } = self;
-        slot.assign(chunk);
         chunk.load(context, buffer)?;
         printer.begin(context)?;
         let Slot { bytes: text, bounds, .. } = slot;

@@ -1,46 +1,50 @@
 //! The two halves of a row's identity: where in the code, and in which circumstances.
 
-use std::borrow::Cow;
-
 use rustc_hash::FxHashMap;
 
 use super::Key;
-use crate::addresses::StandIn;
-use crate::profile::{Entry, Frame, FunctionId, Profile, ThreadId};
+use crate::interner::Interner;
+use crate::profile::{Entry, Frame, FrameId, FunctionId, Profile, ThreadId};
 
 /// What the keys keep of a frame. The fields of other keys are left empty.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(super) struct Code<'p> {
-    pub(super) binary: &'p str,
-    pub(super) function: Option<FunctionId>,
-    pub(super) file: &'p str,
-    pub(super) line: u32,
+    binary: &'p str,
+    function: Option<FunctionId>,
+    pub(super) source: (&'p str, u32),
 }
 
 impl<'p> Code<'p> {
     pub(super) fn of(profile: &'p Profile, keys: &[Key], frame: &'p Frame) -> Self {
-        Self::of_function(profile, keys, frame.function, Some(frame))
-    }
-
-    pub(super) fn of_function(
-        profile: &'p Profile,
-        keys: &[Key],
-        function: FunctionId,
-        frame: Option<&'p Frame>,
-    ) -> Self {
-        let mut code = Self::default();
-        let file = || frame.and_then(|frame| frame.file.as_deref()).unwrap_or_default();
+        let (mut code, file) = (Self::default(), frame.file.as_deref().unwrap_or_default());
         for key in keys {
             match key {
-                Key::Dso => code.binary = &profile[profile[function].binary].name,
-                Key::Symbol => code.function = Some(function),
-                Key::SourceFile => code.file = file(),
-                Key::SourceLine => (code.file, code.line) = (file(), frame.map_or(0, |frame| frame.line)),
+                Key::Dso => code.binary = &profile[profile[frame.function].binary].name,
+                Key::Symbol => code.function = Some(frame.function),
+                Key::SourceFile => code.source.0 = file,
+                Key::SourceLine => code.source = (file, frame.line),
                 _ => {}
             }
         }
         code
     }
+}
+
+/// A frame of each class of code, and the class of each frame.
+pub(super) fn of_frames(profile: &Profile, keys: &[Key]) -> (Vec<FrameId>, Vec<u32>) {
+    // Each function is then a class of its own, so none need be looked up.
+    let by_function = keys.contains(&Key::Symbol)
+        && !keys.iter().any(|key| matches!(key, Key::SourceLine | Key::SourceFile));
+    let (mut codes, mut examples) = (Interner::default(), Vec::new());
+    let class_of = |id: FrameId| {
+        let frame = &profile[id];
+        let class = if by_function { frame.function.0 } else { codes.intern(Code::of(profile, keys, frame)) };
+        examples.resize(examples.len().max(class as usize + 1), id);
+        examples[class as usize] = id;
+        class
+    };
+    let classes = (0..profile.frames.len() as u32).map(FrameId).map(class_of).collect();
+    (examples, classes)
 }
 
 /// What the keys keep of an entry, besides its frames.
@@ -88,45 +92,4 @@ pub(super) fn usual_names(
     }
     threads.sort();
     threads.into_iter().map(|(_, thread)| (thread.tid, thread.name.as_str())).collect()
-}
-
-/// A row's text under a key, as perf spells it.
-pub(super) fn text<'p>(
-    profile: &'p Profile,
-    key: Key,
-    circumstances: &Circumstances<'p>,
-    code: &Code<'p>,
-) -> Cow<'p, str> {
-    let file_name = || code.file.rsplit('/').next().unwrap_or_default();
-    match key {
-        Key::Comm => circumstances.name.into(),
-        Key::Thread => format!("{:7}:{}", circumstances.tid, circumstances.usual_name).into(),
-        Key::Process => format!("{:7}", circumstances.pid).into(),
-        Key::Cpu => format!("{:03}", circumstances.cpu).into(),
-        Key::Time => {
-            format!("{}.{:06}", circumstances.time / 1_000_000_000, circumstances.time % 1_000_000_000 / 1000)
-                .into()
-        }
-        Key::Dso => code.binary.into(),
-        Key::SourceFile => file_name().into(),
-        Key::SourceLine if code.file.is_empty() => "??:0".into(),
-        Key::SourceLine => format!("{}:{}", file_name(), code.line).into(),
-        Key::Symbol => {
-            let Some(function) = code.function.map(|function| &profile[function]) else { return "".into() };
-            let level = if profile[function.binary].kernel { "[k] " } else { "[.] " };
-            match &function.name {
-                Some(name) => [level, name, if function.inlined { " (inlined)" } else { "" }].concat().into(),
-                None => match StandIn::from_number(function.offset) {
-                    Some(stand_in) => format!("{level}{stand_in}").into(),
-                    None if function.offset == 0 => format!("{level}{:016}", 0).into(),
-                    None => {
-                        let digit =
-                            |at: usize| b"0123456789abcdef"[(function.offset >> (60 - 4 * at) & 15) as usize];
-                        let digits: [u8; 16] = std::array::from_fn(digit);
-                        [level, "0x", str::from_utf8(&digits).unwrap_or_default()].concat().into()
-                    }
-                },
-            }
-        }
-    }
 }

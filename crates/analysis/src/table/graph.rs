@@ -49,52 +49,55 @@ impl Table<'_> {
     /// part from the row on.
     pub fn graphs(&self, rows: &[Row], order: Order, least: u64) -> Vec<Vec<Branch>> {
         let is_wanted = |row: &&Row| self.totals(row)[0].children_period >= least.max(1);
-        let wanted: FxHashMap<_, usize> = rows.iter().filter(is_wanted).map(Row::identity).zip(0..).collect();
+        let wanted: Vec<&Row> = rows.iter().filter(is_wanted).collect();
+        let positions: FxHashMap<_, usize> = wanted.iter().map(|row| row.identity()).zip(0..).collect();
         let mut is_wanted_code = vec![false; self.codes.len()];
-        wanted.keys().for_each(|&(_, code)| is_wanted_code[code as usize] = true);
+        wanted.iter().for_each(|row| is_wanted_code[row.code as usize] = true);
 
-        // Every wanted row in every stack is one of these, so they are kept small until their row's turn.
-        let mut ways: Vec<Vec<(u32, u32)>> = vec![Vec::new(); wanted.len()];
-        let entries = (0..).zip(self.profile.entries.iter().zip(&self.circumstances_of));
-        for (number, (entry, &circumstances)) in
-            entries.filter(|(_, (entry, _))| entry.event == self.events[0])
-        {
-            self.ways_into(entry, order).for_each(|(frame, passed)| {
-                let code = self.code_of[frame.index()];
-                let Some(&at) =
-                    is_wanted_code[code as usize].then(|| wanted.get(&(circumstances, code))).flatten()
-                else {
-                    return;
-                };
-                if ways[at].last().is_none_or(|&(last, _)| last != number) {
-                    ways[at].push((number, passed as u32));
-                }
-            });
+        // Every wanted row in every stack adds to these, so they are only numbers until their row's turn.
+        let mut entries_of: Vec<Vec<u32>> = vec![Vec::new(); wanted.len()];
+        for run in self.runs.iter().filter(|run| run.column == 0) {
+            for number in run.entries.clone() {
+                let codes =
+                    self.ways_into(&self.profile.entries[number as usize], order).map(|(code, _)| code);
+                let codes = codes.filter(|&code| is_wanted_code[code as usize]);
+                codes.filter_map(|code| positions.get(&(run.circumstances, code))).for_each(|&at| {
+                    if entries_of[at].last() != Some(&number) {
+                        entries_of[at].push(number);
+                    }
+                });
+            }
         }
         let function_of: Vec<FunctionId> = self.profile.frames.iter().map(|frame| frame.function).collect();
         let grower = Grower { function_of: &function_of, order, least };
-        let path = |(number, passed): (u32, u32)| {
+        let path = |row: &Row, number: u32| {
             let entry = &self.profile.entries[number as usize];
-            let (stack, passed) = (&self.profile[entry.stack], passed as usize);
+            let way = self.ways_into(entry, order).find(|&(code, _)| code == row.code);
+            let (stack, passed) = (&self.profile[entry.stack], way.map_or(0, |(_, passed)| passed));
             let frames =
                 if order == Order::Callee { &stack[passed..] } else { &stack[..stack.len() - passed] };
             let mut path = Path { frames, next: None, weight: (entry.samples, entry.period) };
             grower.advance(&mut path);
             path
         };
-        let grow = |ways: Vec<_>| grower.branches(&mut ways.into_iter().map(path).collect::<Vec<_>>(), 0);
-        let mut graphs = ways.into_par_iter().with_max_len(1).map(grow).collect::<Vec<_>>().into_iter();
+        let grow = |(entries, row): (Vec<u32>, &Row)| {
+            grower.branches(&mut entries.into_iter().map(|entry| path(row, entry)).collect::<Vec<_>>(), 0)
+        };
+        let graphs: Vec<_> = entries_of.into_par_iter().zip(wanted).with_max_len(1).map(grow).collect();
+        let mut graphs = graphs.into_iter();
         rows.iter().map(|row| is_wanted(&row).then(|| graphs.next()).flatten().unwrap_or_default()).collect()
     }
 
-    /// Each frame that gives the entry to a row, with how many frames come before it in the graph's order.
-    fn ways_into(&self, entry: &Entry, order: Order) -> impl Iterator<Item = (FrameId, usize)> {
+    /// The class of each frame that gives the entry to a row, with how many frames come before it in the graph's order.
+    fn ways_into(&self, entry: &Entry, order: Order) -> impl Iterator<Item = (u32, usize)> {
         let stack = &self.profile[entry.stack];
         let others = (0..if self.cumulative { stack.len() } else { 0 }).map(move |step| match order {
             Order::Callee => (stack[step], step),
             Order::Caller => (stack[stack.len() - 1 - step], step),
         });
-        std::iter::once((entry.leaf, 0)).chain(others)
+        std::iter::once((entry.leaf, 0))
+            .chain(others)
+            .map(|(frame, passed)| (self.code_of[frame.index()], passed))
     }
 }
 

@@ -1,5 +1,6 @@
 //! A profile as the rows of `report`: grouped by keys, with each row's own and cumulative cost.
 
+mod cells;
 mod classes;
 mod column;
 mod graph;
@@ -10,25 +11,36 @@ pub use column::{Column, Figure, Key};
 pub use graph::{Branch, Order};
 pub use spans::{End, SpanKey, SpanRow};
 
-use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::interner::Interner;
-use crate::profile::{Entry, EventId, FunctionId, Profile};
-use classes::{Circumstances, Code};
+use crate::profile::{Entry, EventId, FrameId, FunctionId, Profile};
+use classes::Circumstances;
 
 /// The entries of some events, grouped by keys.
 pub struct Table<'p> {
     profile: &'p Profile,
     events: Vec<EventId>,
+    keys: Vec<Key>,
     cumulative: bool,
-    codes: Vec<Code<'p>>,
+    /// A frame of each class of code.
+    codes: Vec<FrameId>,
     circumstances: Vec<Circumstances<'p>>,
-    /// For each frame, and for each entry, its class.
+    /// For each frame, its class.
     code_of: Vec<u32>,
-    circumstances_of: Vec<u32>,
+    /// The entries of its events, by class of circumstances.
+    runs: Vec<Run>,
     rows: Vec<Row>,
     /// For each row, those of each event.
     totals: Vec<Totals>,
+}
+
+/// Entries that follow one another in the profile, and agree in event and circumstances.
+struct Run {
+    circumstances: u32,
+    /// The position of their event among the table's.
+    column: u32,
+    entries: Range<u32>,
 }
 
 /// A row of a [`Table`], which has its text and figures.
@@ -77,35 +89,30 @@ impl Totals {
 impl<'p> Table<'p> {
     /// Groups the entries of `events`. A `cumulative` table also has a row for every caller.
     pub fn new(profile: &'p Profile, events: &[EventId], keys: &[Key], cumulative: bool) -> Self {
-        let (mut codes, mut circumstances) =
-            (Interner::with_room(profile.functions.len()), Interner::default());
-        let code_of = if keys.contains(&Key::Symbol)
-            && !keys.iter().any(|key| matches!(key, Key::SourceLine | Key::SourceFile))
-        {
-            // Each function is a class of its own, so none need be looked up.
-            for function in (0..profile.functions.len() as u32).map(FunctionId) {
-                codes.add_once(Code::of_function(profile, keys, function, None));
-            }
-            profile.frames.iter().map(|frame| frame.function.0).collect()
-        } else {
-            profile.frames.iter().map(|frame| codes.intern(Code::of(profile, keys, frame))).collect()
-        };
+        let (codes, code_of) = classes::of_frames(profile, keys);
         let usual_names =
             classes::usual_names(profile, profile.entries.iter().map(|entry| (entry.thread, entry.samples)));
-        let mut circumstances_of = Vec::with_capacity(profile.entries.len());
-        for run in profile.entries.chunk_by(|a, b| (a.thread, a.cpu, a.time) == (b.thread, b.cpu, b.time)) {
-            let class = circumstances.intern(Circumstances::of(profile, keys, &usual_names, &run[0]));
-            circumstances_of.resize(circumstances_of.len() + run.len(), class);
+        let (mut circumstances, mut runs, mut end) = (Interner::default(), Vec::new(), 0);
+        let setting = |entry: &Entry| (entry.event, entry.thread, entry.cpu, entry.time);
+        for run in profile.entries.chunk_by(|a, b| setting(a) == setting(b)) {
+            let entries = end..end + run.len() as u32;
+            end = entries.end;
+            if let Some(column) = events.iter().position(|&event| event == run[0].event) {
+                let circumstances =
+                    circumstances.intern(Circumstances::of(profile, keys, &usual_names, &run[0]));
+                runs.push(Run { circumstances, column: column as u32, entries });
+            }
         }
-        let (codes, circumstances) = (codes.into_values(), circumstances.into_values());
+        runs.sort_by_key(|run| run.circumstances);
         let mut table = Self {
             profile,
             events: events.to_vec(),
+            keys: keys.to_vec(),
             cumulative,
             codes,
-            circumstances,
+            circumstances: circumstances.into_values(),
             code_of,
-            circumstances_of,
+            runs,
             rows: Vec::new(),
             totals: Vec::new(),
         };
@@ -134,29 +141,9 @@ impl<'p> Table<'p> {
         &self.totals[row.number as usize * self.events.len()..][..self.events.len()]
     }
 
-    /// A row's text under one of the table's keys. It may hold any character.
-    pub fn text(&self, row: &Row, key: Key) -> Cow<'p, str> {
-        classes::text(
-            self.profile,
-            key,
-            &self.circumstances[row.circumstances as usize],
-            &self.codes[row.code as usize],
-        )
-    }
-
-    /// Enough rows to have every text under `key`, in an order that is quick to read.
-    pub fn distinct_rows(&self, key: Key) -> Vec<Row> {
-        let of_code = matches!(key, Key::Dso | Key::Symbol | Key::SourceLine | Key::SourceFile);
-        let mut chosen = vec![None; if of_code { self.codes.len() } else { self.circumstances.len() }];
-        self.rows
-            .iter()
-            .for_each(|row| chosen[if of_code { row.code } else { row.circumstances } as usize] = Some(*row));
-        chosen.into_iter().flatten().collect()
-    }
-
     /// A row's function, if [`Key::Symbol`] is among the keys.
     pub fn function(&self, row: &Row) -> Option<FunctionId> {
-        self.codes[row.code as usize].function
+        self.keys.contains(&Key::Symbol).then(|| self.profile[self.codes[row.code as usize]].function)
     }
 
     /// Keeps the first rows.
@@ -173,28 +160,24 @@ impl<'p> Table<'p> {
 
     fn count(&mut self) {
         let profile = self.profile;
-        let column_of = |entry: &Entry| self.events.iter().position(|&event| event == entry.event);
-        let mut entries: Vec<(u32, u32, &Entry)> = Vec::with_capacity(profile.entries.len());
-        entries.extend(
-            profile
-                .entries
-                .iter()
-                .zip(&self.circumstances_of)
-                .filter_map(|(entry, &class)| Some((class, column_of(entry)? as u32, entry))),
-        );
         self.rows.reserve(self.codes.len());
         self.totals.reserve(self.codes.len() * self.events.len());
         // With the entries of each circumstance together, a row is found by its code alone.
-        entries.sort_by_key(|&(class, ..)| class);
-        // For each code: its latest row, and the entry that was last added to it.
-        let mut seen: Vec<Option<(u32, u32)>> = vec![None; self.codes.len()];
-        for (turn, &(circumstances, column, entry)) in (0..).zip(&entries) {
+        let entries = self.runs.iter().flat_map(|run| run.entries.clone().map(move |entry| (run, entry)));
+        // For each code: its latest row, and the turn of the entry that was last added to it, or 0.
+        let mut seen = vec![[0u32; 2]; self.codes.len()];
+        for (turn, (&Run { circumstances, column, .. }, entry)) in (1..).zip(entries) {
+            let entry = &profile.entries[entry as usize];
             let callers = if self.cumulative { &profile[entry.stack] } else { &[] };
             for (height, frame) in (0..).zip([entry.leaf].iter().chain(callers)) {
                 let code = self.code_of[frame.index()];
                 let number = match seen[code as usize] {
-                    Some((_, last_turn)) if last_turn == turn => continue,
-                    Some((number, _)) if self.rows[number as usize].circumstances == circumstances => number,
+                    [_, last_turn] if last_turn == turn => continue,
+                    [number, last_turn]
+                        if last_turn > 0 && self.rows[number as usize].circumstances == circumstances =>
+                    {
+                        number
+                    }
                     _ => {
                         self.rows.push(Row {
                             circumstances,
@@ -206,7 +189,7 @@ impl<'p> Table<'p> {
                         self.rows.len() as u32 - 1
                     }
                 };
-                seen[code as usize] = Some((number, turn));
+                seen[code as usize] = [number, turn];
                 let (row, totals) = (
                     &mut self.rows[number as usize],
                     &mut self.totals[number as usize * self.events.len() + column as usize],

@@ -1,81 +1,106 @@
 //! Sorting a table's rows. Each column becomes a number for each row, and most fit side by side in one key.
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
 
+use super::classes::Code;
 use super::{Column, Figure, Key, Row, Table};
+
+/// A number for each row that rises in a column's order.
+struct Word<'t> {
+    of: Box<dyn Fn(&Row) -> u64 + Send + Sync + 't>,
+    /// How many bits the largest takes.
+    bits: u32,
+}
+
+impl<'t> Word<'t> {
+    fn new(most: u64, of: impl Fn(&Row) -> u64 + Send + Sync + 't) -> Self {
+        Self { of: Box::new(of), bits: u64::BITS - most.leading_zeros() }
+    }
+
+    /// By the ranks of the rows' classes.
+    fn ranked(ranks: Vec<u32>, class: impl Fn(&Row) -> u32 + Send + Sync + 't) -> Self {
+        Self::new(ranks.iter().copied().max().unwrap_or(0).into(), move |row| {
+            ranks[class(row) as usize].into()
+        })
+    }
+}
 
 impl Table<'_> {
     /// Orders the rows by each column in turn: figures falling, keys rising.
     pub fn sort(&mut self, columns: &[Column]) {
-        let words: Vec<Vec<u64>> = columns.par_iter().flat_map_iter(|&column| self.words(column)).collect();
-        let mut keys: Vec<(u128, u32)> = (0..self.rows.len() as u32).map(|position| (0, position)).collect();
-        let mut room = u128::BITS;
-        for word in &words {
-            let bits = u64::BITS - word.iter().fold(0, |all, value| all | value).leading_zeros();
-            let kept = bits.min(room);
-            room -= kept;
-            for ((key, _), &value) in keys.iter_mut().zip(word) {
-                *key = *key << kept | u128::from(value) >> (bits - kept);
-            }
-        }
-        let all_of = |position: u32| words.iter().map(move |word| word[position as usize]);
-        keys.par_sort_unstable_by(|a, b| {
-            a.0.cmp(&b.0).then_with(|| all_of(a.1).cmp(all_of(b.1))).then(a.1.cmp(&b.1))
+        let words: Vec<Word<'_>> = columns.par_iter().flat_map_iter(|&column| self.words(column)).collect();
+        let mut used = 0;
+        let fits = |word: &&Word<'_>| {
+            used += word.bits;
+            used <= u128::BITS
+        };
+        let (packed, others) = words.split_at(words.iter().take_while(fits).count());
+        let key =
+            |row: &Row| packed.iter().fold(0, |key, word| key << word.bits | u128::from((word.of)(row)));
+        let mut keyed: Vec<(u128, Row)> = self.rows.par_iter().map(|row| (key(row), *row)).collect();
+        keyed.par_sort_unstable_by(|(a_key, a), (b_key, b)| {
+            let by_others =
+                || others.iter().map(|word| (word.of)(a)).cmp(others.iter().map(|word| (word.of)(b)));
+            a_key.cmp(b_key).then_with(|| by_others().then(a.number.cmp(&b.number)))
         });
-        self.rows = keys.into_iter().map(|(_, position)| self.rows[position as usize]).collect();
+        drop(words);
+        self.rows.iter_mut().zip(keyed).for_each(|(place, (_, row))| *place = row);
     }
 
-    /// For each row, the numbers that rise in the column's order.
-    fn words(&self, column: Column) -> Vec<Vec<u64>> {
-        let each_row = |word: &dyn Fn(&Row) -> u64| self.rows.iter().map(word).collect::<Vec<u64>>();
-        let by_circumstances = |ranks: Vec<u64>| vec![each_row(&|row| ranks[row.circumstances as usize])];
-        let by_code = |ranks: Vec<u64>| vec![each_row(&|row| ranks[row.code as usize])];
-        let (circumstances, codes) = (self.circumstances.iter(), self.codes.iter());
-        match column {
+    fn words(&self, column: Column) -> Vec<Word<'_>> {
+        let (profile, circumstances) = (self.profile, self.circumstances.iter());
+        let by_circumstances = |ranks| Word::ranked(ranks, |row| row.circumstances);
+        let frames = self.codes.iter().map(|&frame| &profile[frame]);
+        let key = match column {
+            Column::Key(key) => key,
             Column::Figure(figure) => {
-                let figures =
-                    (0..self.events.len()).map(|event| each_row(&|row| self.totals(row)[event].get(figure)));
+                let figures = (0..self.events.len())
+                    .map(|event| self.falling(move |row| self.totals(row)[event].get(figure)));
                 // Among equals a caller comes before what it calls.
-                let heights = (figure == Figure::Children).then(|| each_row(&|row| row.height.into()));
-                figures.chain(heights).map(falling).collect()
+                let heights = (figure == Figure::Children).then(|| self.falling(|row| row.height.into()));
+                return figures.chain(heights).collect();
             }
-            Column::Key(Key::Comm) => by_circumstances(ranks(circumstances.map(|class| class.name))),
-            Column::Key(Key::Thread) => by_circumstances(ranks(circumstances.map(|class| class.tid))),
-            Column::Key(Key::Process) => by_circumstances(ranks(circumstances.map(|class| class.pid))),
-            Column::Key(Key::Cpu) => by_circumstances(ranks(circumstances.map(|class| class.cpu))),
-            Column::Key(Key::Time) => by_circumstances(ranks(circumstances.map(|class| class.time))),
-            Column::Key(Key::Dso) => by_code(ranks(codes.map(|code| code.binary))),
-            Column::Key(Key::SourceLine | Key::SourceFile) => {
-                by_code(ranks(codes.map(|code| (code.file, code.line))))
+        };
+        vec![match key {
+            Key::Comm => by_circumstances(ranks(circumstances.map(|class| Some(class.name)))),
+            Key::Thread => by_circumstances(ranks(circumstances.map(|class| Some(class.tid)))),
+            Key::Process => by_circumstances(ranks(circumstances.map(|class| Some(class.pid)))),
+            Key::Cpu => by_circumstances(ranks(circumstances.map(|class| Some(class.cpu)))),
+            Key::Time => by_circumstances(ranks(circumstances.map(|class| Some(class.time)))),
+            Key::Dso => {
+                Word::ranked(ranks(profile.binaries.iter().map(|binary| Some(&binary.name))), |row| {
+                    profile[profile[self.codes[row.code as usize]].function].binary.0
+                })
             }
-            Column::Key(Key::Symbol) => {
-                let name = |code: &super::Code<'_>| self.profile[code.function?].name.as_deref();
-                let mut ranks = ranks(codes.map(name));
-                // Addresses come after names, in the order of the profile.
-                let unnamed = ranks.iter_mut().zip(&self.codes).filter(|(_, code)| name(code).is_none());
-                unnamed.zip(self.codes.len() as u64..).for_each(|((rank, _), late)| *rank = late);
-                by_code(ranks)
+            Key::SourceLine | Key::SourceFile => Word::ranked(
+                ranks(frames.map(|frame| Some(Code::of(profile, &self.keys, frame).source))),
+                |row| row.code,
+            ),
+            // Addresses come after names, in the order of the profile.
+            Key::Symbol => {
+                Word::ranked(ranks(frames.map(|frame| profile[frame.function].name.as_ref())), |row| row.code)
             }
-        }
+        }]
+    }
+
+    /// Small numbers in the opposite order. The periods of a clock have a common factor, which would waste bits.
+    fn falling<'t>(&self, value: impl Fn(&Row) -> u64 + Send + Sync + 't) -> Word<'t> {
+        let (most, all) =
+            self.rows.iter().map(&value).fold((0, 0), |(most, all), it| (it.max(most), all | it));
+        let zeros = all.trailing_zeros() % u64::BITS;
+        Word::new(most >> zeros, move |row| (most - value(row)) >> zeros)
     }
 }
 
-/// Small numbers in the opposite order. The periods of a clock have a common factor, which would waste bits.
-fn falling(mut values: Vec<u64>) -> Vec<u64> {
-    let most = values.iter().copied().max().unwrap_or(0);
-    let zeros = values.iter().fold(0, |all, value| all | value).trailing_zeros() % u64::BITS;
-    values.iter_mut().for_each(|value| *value = (most - *value) >> zeros);
-    values
-}
-
-/// Each value's position among the distinct ones.
-fn ranks<T: Ord + Copy + std::hash::Hash>(values: impl Iterator<Item = T>) -> Vec<u64> {
-    let values: Vec<T> = values.collect();
-    let runs = || values.chunk_by(|a, b| a == b);
-    let mut distinct: Vec<T> = runs().map(|run| run[0]).collect();
-    distinct.sort_unstable();
-    distinct.dedup();
-    let rank: FxHashMap<T, u64> = distinct.into_iter().zip(0..).collect();
-    runs().flat_map(|run| std::iter::repeat_n(rank[&run[0]], run.len())).collect()
+/// Numbers that rise with the values. Each `None` has its own, after them all.
+fn ranks<T: Ord + Send>(values: impl ExactSizeIterator<Item = Option<T>>) -> Vec<u32> {
+    let count = values.len() as u32;
+    let mut ranks: Vec<u32> = (count..2 * count).collect();
+    let mut sorted: Vec<(T, usize)> =
+        values.enumerate().filter_map(|(at, value)| Some((value?, at))).collect();
+    sorted.par_sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    for (rank, same) in (0..).zip(sorted.chunk_by(|a, b| a.0 == b.0)) {
+        same.iter().for_each(|&(_, at)| ranks[at] = rank);
+    }
+    ranks
 }

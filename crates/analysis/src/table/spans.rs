@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::classes::{self, Circumstances, Code};
-use super::{Column, Key};
+use super::{Column, Key, cells};
 use crate::addresses::StandIn;
 use crate::branches::{BranchProfile, Span};
 use crate::fold::Detail;
@@ -124,8 +124,10 @@ impl SpanKey {
     ) -> Cow<'p, str> {
         let frame = |end| if end == End::From { span.from } else { span.to };
         let plain = |end, key| {
-            let circumstances = Circumstances::of(profile, &[key], thread_names, &entry(span));
-            classes::text(profile, key, &circumstances, &Code::of(profile, &[key], &profile[frame(end)]))
+            let (circumstances, mut text) =
+                (|| Circumstances::of(profile, &[key], thread_names, &entry(span)), String::new());
+            cells::write(profile, key, circumstances, || &profile[frame(end)], &mut text);
+            Cow::from(text)
         };
         let branch = Branch { flags: span.flags, ..Branch::default() };
         match self {

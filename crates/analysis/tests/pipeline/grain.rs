@@ -78,3 +78,30 @@ fn functions_have_the_same_stacks_as_their_addresses() {
         assert_eq!(stacks(profile(false, 3)), stacks(profile(true, 1)));
     }
 }
+
+#[test]
+fn callers_in_no_mapping_become_one_only_when_they_are_very_many() {
+    let profile = |samples: u64, workers| {
+        let mut recorder = Recorder::new(1, USUAL);
+        recorder.map(1, 1, 0x1000, "/no/such/file");
+        for time in 2..2 + samples {
+            // The sampled address has no mapping either, but it is code.
+            let mut words = vec![0x77, 0x1010];
+            words.extend((0..100).map(|frame| (time * 100 + frame) << 20));
+            recorder.sample(time, 1, &words);
+        }
+        recorder.open(Container::File).with_division(workers, 1 << 16).profile(&Detail::default()).unwrap()
+    };
+    let says_so =
+        |profile: &Profile| profile.trust.findings.iter().any(|it| it.kind == "merged_unmapped_callers");
+    let few = profile(100, 2);
+    assert_eq!((few.functions.len(), says_so(&few)), (10_002, false));
+
+    let many = profile(5500, 3);
+    assert!(says_so(&many) && many == profile(5500, 1));
+    let [entry] = many.entries[..] else { panic!("{} entries", many.entries.len()) };
+    let functions = many[entry.stack].iter().map(|&frame| &many[many[frame].function]);
+    let shown: Vec<_> = functions.map(|it| (it.name.as_deref(), it.offset)).collect();
+    assert_eq!((entry.samples, &shown[..2]), (5500, &[(None, 0x77), (None, 0x10)][..]));
+    assert_eq!(shown[2..], [(Some("[unmapped callers]"), 0); 100]);
+}

@@ -131,7 +131,10 @@ impl CpuMode {
     #[inline]
     pub fn from_misc(misc: u16) -> Self {
         use CpuMode::*;
-        [Unknown, Kernel, User, Hypervisor, GuestKernel, GuestUser, Unknown, Unknown][usize::from(misc & 7)]
+        // A table in the expression would be built on the stack at each call.
+        static MODES: [CpuMode; 8] =
+            [Unknown, Kernel, User, Hypervisor, GuestKernel, GuestUser, Unknown, Unknown];
+        MODES[usize::from(misc & 7)]
     }
 }
 

@@ -89,20 +89,16 @@ impl Sections {
 /// `.debug_info` is as large as all the others, so it is expanded beside them. Every worker may be waiting.
 fn main_sections(file: &Elf) -> Result<DwarfSections<Bytes>> {
     let load = |id: SectionId| section(file, id, Some(id.name()));
+    let info = || load(SectionId::DebugInfo);
     thread::scope(|scope| {
-        let beside = thread::Builder::new().spawn_scoped(scope, || load(SectionId::DebugInfo));
-        let mut loaded = Vec::new();
-        DwarfSections::load(|id| {
-            loaded.extend((id != SectionId::DebugInfo).then(|| load(id)));
-            Ok::<_, Error>(())
-        })?;
-        let info =
-            beside.ok().and_then(|beside| beside.join().ok()).unwrap_or_else(|| load(SectionId::DebugInfo));
-        let mut others = loaded.into_iter();
-        DwarfSections::load(|id| match id {
-            SectionId::DebugInfo => info.clone(),
-            _ => others.next().unwrap_or_else(|| load(id)),
-        })
+        let is_compressed = file.is_compressed(SectionId::DebugInfo.name());
+        let beside = is_compressed.then(|| thread::Builder::new().spawn_scoped(scope, info).ok()).flatten();
+        let mut sections =
+            DwarfSections::load(
+                |id| if id == SectionId::DebugInfo { Ok(Bytes::default()) } else { load(id) },
+            )?;
+        sections.debug_info = beside.and_then(|beside| beside.join().ok()).unwrap_or_else(info)?.into();
+        Ok(sections)
     })
 }
 

@@ -15,7 +15,7 @@ use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 
 use crate::bytes::c_string;
-use crate::{Bytes, Error, Result, compression};
+use crate::{Bytes, Error, Result, Stretch, compression};
 
 /// A part of the file that is loaded into memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +133,11 @@ impl Elf {
         Some(segment.address.wrapping_add(offset.wrapping_sub(segment.offset)))
     }
 
+    /// The offsets around `offset` that are loaded with it.
+    pub fn stretch(&self, offset: u64) -> Stretch {
+        Stretch::among(offset, self.segments.iter().map(|segment| (segment.offset, segment.size)))
+    }
+
     /// The file offset of a virtual address.
     pub fn offset_of(&self, address: u64) -> Option<u64> {
         let segment =
@@ -179,6 +184,10 @@ impl Elf {
         let link = self.stored(self.section(".gnu_debugaltlink")?).ok()?;
         let path = std::str::from_utf8(c_string(&link, 0)).ok()?;
         Some((path.into(), link.get(path.len() + 1..)?.into()))
+    }
+
+    pub(crate) fn is_compressed(&self, name: &str) -> bool {
+        self.section(name).is_some_and(|section| section.flags.contains(elf::SHF_COMPRESSED))
     }
 
     pub(crate) fn lowest_code(&self) -> u64 {

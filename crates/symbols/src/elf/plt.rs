@@ -9,9 +9,9 @@ use object::elf;
 
 use super::symbols::symbols_and_names;
 use super::{Elf, Section};
-use crate::SymbolTable;
 use crate::bytes::c_string;
 use crate::table::TableBuilder;
+use crate::{Stretch, SymbolTable};
 
 struct Relocation {
     slot: u64,
@@ -37,6 +37,10 @@ pub(crate) struct StubRanges(Vec<(u64, u64)>);
 impl StubRanges {
     pub(crate) fn of(file: &Elf) -> Self {
         Self(sections(file).map(|section| (section.address, section.size)).collect())
+    }
+
+    pub(crate) fn stretch(&self, address: u64) -> Stretch {
+        if self.contains(address) { Stretch::NONE } else { Stretch::among(address, self.0.iter().copied()) }
     }
 
     pub(crate) fn contains(&self, address: u64) -> bool {

@@ -8,7 +8,7 @@ use object::read::elf::Sym;
 
 use super::{Elf, Section, plt};
 use crate::table::{Entry, Rank};
-use crate::{Bytes, Error, Result, Symbol, SymbolTable, decompress};
+use crate::{Bytes, Error, Result, Stretch, Symbol, SymbolTable, decompress};
 
 /// Finds symbols by virtual address. Each table is sorted when an address first needs it.
 #[derive(Debug)]
@@ -41,6 +41,14 @@ impl ElfSymbols {
             self.stub_ranges.contains(address).then(|| self.stubs.get_or_init(stubs).find(address))?
         };
         stub().or_else(|| self.defined(address))
+    }
+
+    /// The addresses for which [`Self::find`] gives the same as for `address`.
+    pub fn stretch(&self, address: u64) -> Stretch {
+        let of = |table: Option<&SymbolTable>| table.map_or(Stretch::ALL, |table| table.stretch(address));
+        let is_found = self.full().is_some_and(|table| table.find(address).is_some());
+        let exported = if is_found { None } else { self.exported() };
+        self.stub_ranges.stretch(address).and(of(self.full())).and(of(exported))
     }
 
     /// The address of the symbol called `name`.

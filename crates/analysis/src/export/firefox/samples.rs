@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::hash::Recent;
 use crate::text::Text;
 
 const SAMPLES_IN_PIECE: usize = 8192;
@@ -97,11 +98,9 @@ fn by_period(
     spell: impl Fn(u64) -> String,
     period: impl Fn(&Sample) -> u64,
 ) {
-    let mut recent: [Option<(u64, String)>; 16] = Default::default();
+    let mut recent = Recent::<u64, String, 4>::default();
     join(samples, out, |sample, out| {
         let period = period(sample);
-        let known = &mut recent[(period.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60) as usize];
-        known.take_if(|known| known.0 != period);
-        out.put(&known.get_or_insert_with(|| (period, spell(period))).1)
+        out.put(recent.get_or_make(period, period, || spell(period)))
     });
 }

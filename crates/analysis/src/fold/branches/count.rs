@@ -9,6 +9,7 @@ use perfscope_format::record::Branch;
 use super::{Spans, has_branches, has_every_branch};
 use crate::error::Error;
 use crate::fold::{Counter, Detail};
+use crate::hash;
 use crate::interner::Interner;
 use crate::recording::{Chunk, Context, Item};
 use crate::resolve::LocationId;
@@ -157,7 +158,7 @@ impl SpanCounter {
             ^ span.to.rotate_left(21)
             ^ span.flags.rotate_left(40)
             ^ u64::from(setting).rotate_left(52);
-        let index = (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - CACHE_BITS)) as usize;
+        let index = hash::slot(mixed, CACHE_BITS);
         let slot = &self.cache[index];
         let key = if slot.span == span && slot.setting == setting {
             slot.key

@@ -160,8 +160,7 @@ impl PathCounter {
             .as_ref()
             .is_some_and(|name| name.starts_with("uretprobe:") || name.starts_with("kretprobe:"))
         {
-            let scope = crate::resolve::Scope::of(resolver.task(), sample.mode).returning();
-            self.frames[0] = resolver.resolve(&context.timeline, scope, self.frames[0].address);
+            self.frames[0] = resolver.caller(&context.timeline, sample, self.frames[0].address);
         }
         let stack =
             self.sequences.intern(&self.frames.iter().map(|frame| frame.location).collect::<Vec<_>>());

@@ -100,14 +100,7 @@ impl Text<'_> {
         match column {
             _ if self.separator.is_some() => 0,
             Column::Figure(figure) => figure_width(figure) * table.events().len(),
-            Column::Key(key) => {
-                let rows = table.distinct_rows(key);
-                let widths = rows
-                    .par_iter()
-                    .with_min_len(ROWS_IN_JOB)
-                    .map(|row| printable(&table.text(row, key)).chars().count());
-                widths.max().unwrap_or(0).max(column.heading().len())
-            }
+            Column::Key(key) => table.width(key).max(column.heading().len()),
         }
     }
 
@@ -146,16 +139,12 @@ impl Text<'_> {
                     }
                 }
                 Column::Key(key) => {
-                    let text = table.text(row, key);
-                    let text = printable(&text);
+                    let (start, length) = (out.len(), table.write_cell(row, key, out));
                     match self.separator {
                         // As in perf, the separator never occurs inside a cell.
-                        Some(separator) => out.push_str(&text.replace(separator, ".")),
-                        None if position + 1 == columns.len() => out.push_str(&text),
-                        None => {
-                            out.push_str(&text);
-                            pad(width - text.chars().count(), out);
-                        }
+                        Some(separator) => out.replace_range(start.., &out[start..].replace(separator, ".")),
+                        None if position + 1 == columns.len() => {}
+                        None => pad(width - length, out),
                     }
                 }
             }

@@ -209,7 +209,7 @@ impl Browser {
             KeyCode::Char(letter @ ('t' | 'd')) => {
                 let candidates: &[Key] = if letter == 't' { &[Key::Thread, Key::Comm] } else { &[Key::Dso] };
                 match candidates.iter().find(|key| self.plan.keys().contains(key)) {
-                    Some(&key) => self.zoom(key, list.table.text(&row, key).into_owned()),
+                    Some(&key) => self.zoom(key, list.table.text(&row, key)),
                     None => self.refusal = Some("Zooming needs comm or pid, and dso, in --sort."),
                 }
             }
