@@ -65,8 +65,8 @@ impl Entries {
     }
 }
 
-/// Sorts entries, and joins those that differ only in their weights.
-pub(super) fn join(entries: &mut Vec<Entry>, is_nearly_sorted: bool) {
+/// Sorts entries, joins those that differ only in their weights, and drops those that `keep` refuses.
+pub(super) fn join(entries: &mut Vec<Entry>, is_nearly_sorted: bool, mut keep: impl FnMut(&Entry) -> bool) {
     let pair = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
     let key = |entry: &Entry| {
         (entry.time, pair(entry.event.0, entry.thread.0), entry.cpu, pair(entry.leaf.0, entry.stack.0))
@@ -76,14 +76,23 @@ pub(super) fn join(entries: &mut Vec<Entry>, is_nearly_sorted: bool) {
     } else {
         entries.par_sort_unstable_by_key(key)
     }
-    entries.dedup_by(|next, kept| {
-        let same = key(next) == key(kept);
-        if same {
-            (kept.samples, kept.period) =
-                (kept.samples.saturating_add(next.samples), kept.period.saturating_add(next.period));
+    // With exact times the list is far larger than the CPU's cache, so one pass does both.
+    let mut kept = 0;
+    for at in 0..entries.len() {
+        let next = entries[at];
+        match entries[..kept].last_mut() {
+            _ if !keep(&next) => {}
+            Some(last) if key(last) == key(&next) => {
+                (last.samples, last.period) =
+                    (last.samples.saturating_add(next.samples), last.period.saturating_add(next.period));
+            }
+            _ => {
+                entries[kept] = next;
+                kept += 1;
+            }
         }
-        same
-    });
+    }
+    entries.truncate(kept);
 }
 
 /// A merge sort that moves only where two halves overlap.

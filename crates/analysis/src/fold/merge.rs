@@ -57,8 +57,7 @@ pub(crate) fn merge(
     (profile.stacks, profile.entries) = (merged, entries);
     let mut unresolved = Unresolved::default();
     nameless.into_iter().for_each(|part| unresolved.merge(part));
-    entries::join(&mut profile.entries, detail.time == TimeDetail::Exact);
-    filter_by_code(context, &mut profile);
+    join_and_filter(context, detail, &mut profile);
 
     profile.trust = Trust::of_records(&context.metadata, census);
     context.amend_by_traces(&mut profile.trust);
@@ -177,13 +176,13 @@ fn merge_stacks(tables: Vec<Stacks>) -> (Stacks, Vec<Vec<StackId>>) {
     (merged, new_ids)
 }
 
-/// Applies the part of the filter that needs names, and totals the events.
-fn filter_by_code(context: &Context, profile: &mut Profile) {
+/// Joins the entries, applies the part of the filter that needs names, and totals the events.
+fn join_and_filter(context: &Context, detail: &Detail, profile: &mut Profile) {
     let keeps =
         |function: &Function| context.filter.keeps_code(&profile[function.binary], function.name.as_deref());
     let kept: Option<Vec<bool>> =
         context.filter.looks_at_code().then(|| profile.functions.iter().map(keeps).collect());
-    profile.entries.retain(|entry| {
+    entries::join(&mut profile.entries, detail.time == TimeDetail::Exact, |entry| {
         let keep = kept.as_ref().is_none_or(|kept| kept[profile.frames[entry.leaf.index()].function.index()]);
         profile.events[entry.event.index()].count(entry.samples, entry.period, keep);
         keep

@@ -65,11 +65,16 @@ pub(crate) fn broken_chains(metadata: &Metadata, profile: &Profile, max_stack: u
     let stacks = (0..profile.stacks.len() as u32).into_par_iter().map(|stack| &profile[StackId(stack)]);
     let verdicts: Vec<Verdict> = stacks.map(|stack| judge(profile, &roles, stack, limit)).collect();
     let judged: Vec<bool> = attrs().map(follows_frame_pointers).collect();
-    let mut samples = [0u64; 4];
-    for entry in profile.entries.iter().filter(|entry| judged.get(entry.event.index()) == Some(&true)) {
-        let total = &mut samples[verdicts[entry.stack.index()] as usize];
-        *total = total.saturating_add(entry.samples);
-    }
+    let entries = profile.entries.par_iter().filter(|entry| judged.get(entry.event.index()) == Some(&true));
+    let tallies = entries.fold(
+        || [0u64; 4],
+        |mut samples, entry| {
+            let total = &mut samples[verdicts[entry.stack.index()] as usize];
+            *total = total.saturating_add(entry.samples);
+            samples
+        },
+    );
+    let samples = tallies.reduce(|| [0; 4], |a, b| std::array::from_fn(|at| a[at].saturating_add(b[at])));
     let [_, whole, broken, at_limit] = samples.map(|samples| samples as f64);
     let finding = |kind, stacks: f64, what: &str, remedy| {
         let share = Some(stacks / (whole + broken + at_limit)).filter(|&share| share >= NOTABLE_SHARE)?;

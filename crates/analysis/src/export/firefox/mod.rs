@@ -35,23 +35,12 @@ const LIBRARY_RESOURCE: u8 = 1;
 ///
 /// Weights are milliseconds if waiting is measured. Otherwise they are samples, each scaled by its period.
 pub fn write(mut out: impl Write + Send, profile: &Profile, measure: &Measure) -> io::Result<()> {
-    let mut by_thread = vec![Vec::new(); profile.threads.len()];
-    for entry in measure.entries(profile) {
-        let (time, is_waiting) =
-            (entry.began(profile), profile[entry.event].unit == Unit::WaitingNanoseconds);
-        by_thread[entry.thread.index()].push(Sample {
-            time,
-            period: entry.period,
-            stack: entry.stack.0,
-            is_waiting,
-        });
-    }
-    by_thread
-        .par_iter_mut()
-        .filter(|samples| !samples.is_sorted_by_key(|sample| sample.time))
-        .for_each(|samples| samples.sort_by_key(|sample| sample.time));
-    let start = by_thread.iter().filter_map(|samples| Some(samples.first()?.time)).min().unwrap_or(0);
-    let shared = Shared::of(profile, measure, start);
+    let (by_thread, (mut shared, title)) = rayon::join(
+        || samples_by_thread(profile, measure),
+        || (Shared::of(profile, measure), title(profile)),
+    );
+    shared.start = by_thread.iter().filter_map(|samples| Some(samples.first()?.time)).min().unwrap_or(0);
+
     let mut by_thread: Vec<_> =
         (0..).map(ThreadId).zip(by_thread).filter(|(_, samples)| !samples.is_empty()).collect();
 
@@ -66,7 +55,7 @@ pub fn write(mut out: impl Write + Send, profile: &Profile, measure: &Measure) -
     write!(
         out,
         r#"{{"meta":{},"libs":{},"pages":[],"threads":["#,
-        shared.meta(measure),
+        shared.meta(measure, &title),
         Value::from(libraries)
     )?;
     let mut separator = "";
@@ -85,6 +74,26 @@ pub fn write(mut out: impl Write + Send, profile: &Profile, measure: &Measure) -
     out.flush()
 }
 
+/// Each in order of time.
+fn samples_by_thread(profile: &Profile, measure: &Measure) -> Vec<Vec<Sample>> {
+    let mut by_thread = vec![Vec::new(); profile.threads.len()];
+    for entry in measure.entries(profile) {
+        let (time, is_waiting) =
+            (entry.began(profile), profile[entry.event].unit == Unit::WaitingNanoseconds);
+        by_thread[entry.thread.index()].push(Sample {
+            time,
+            period: entry.period,
+            stack: entry.stack.0,
+            is_waiting,
+        });
+    }
+    by_thread
+        .par_iter_mut()
+        .filter(|samples| !samples.is_sorted_by_key(|sample| sample.time))
+        .for_each(|samples| samples.sort_by_key(|sample| sample.time));
+    by_thread
+}
+
 /// What the threads have in common.
 struct Shared<'a> {
     profile: &'a Profile,
@@ -94,6 +103,7 @@ struct Shared<'a> {
     of_frame: Vec<u32>,
     /// One of the profile's frames for each number. The number after the last is [`WAITING`].
     frames: Vec<FrameId>,
+    /// The time of the first sample.
     start: u64,
     has_clock: bool,
     has_waiting: bool,
@@ -102,7 +112,7 @@ struct Shared<'a> {
 }
 
 impl<'a> Shared<'a> {
-    fn of(profile: &'a Profile, measure: &Measure, start: u64) -> Self {
+    fn of(profile: &'a Profile, measure: &Measure) -> Self {
         let (mut distinct, mut frames) = (Interner::default(), Vec::new());
         let of_frame = ((0..).map(FrameId).zip(&profile.frames))
             .map(|(id, frame)| {
@@ -129,7 +139,7 @@ impl<'a> Shared<'a> {
             tids: distinct_tids(profile),
             of_frame,
             frames,
-            start,
+            start: 0,
             has_clock,
             has_waiting,
             unit,
@@ -140,7 +150,7 @@ impl<'a> Shared<'a> {
         (time - self.start) as f64 / NANOSECONDS_PER_MILLISECOND
     }
 
-    fn meta(&self, measure: &Measure) -> Value {
+    fn meta(&self, measure: &Measure, title: &str) -> Value {
         let profile = self.profile;
         let clock =
             measure.events.iter().map(|&id| &profile[id]).find(|event| event.unit == Unit::CpuNanoseconds);
@@ -152,7 +162,7 @@ impl<'a> Shared<'a> {
         json!({
             "version": 24,
             "preprocessedProfileVersion": VERSION,
-            "product": title(profile),
+            "product": title,
             "importedFrom": "perfscope",
             "processType": 0,
             "interval": interval / NANOSECONDS_PER_MILLISECOND,

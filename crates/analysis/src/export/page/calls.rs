@@ -15,10 +15,12 @@ use crate::export::Measure;
 use crate::export::labels::{Kind, labels, thread_label};
 use crate::export::tree::Tree;
 use crate::interner::Interner;
-use crate::profile::{EventId, FunctionId, Profile};
+use crate::profile::{Entry, EventId, FunctionId, Profile, StackId};
 
 /// The frame that stands for merged call paths.
 pub(super) const RARE: &str = "[rare calls]";
+
+const ENTRIES_IN_JOB: usize = 16 << 10;
 
 /// A function, or the thread name at the root of a stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
@@ -38,7 +40,7 @@ pub(super) struct Line {
 }
 
 /// What the samples of a row have in common.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(super) struct Key {
     pub(super) node: u32,
     /// 0 if unknown, else one more than a position in the lines.
@@ -90,12 +92,18 @@ impl<'a> Calls<'a> {
             .map(|thread| Some(functions.intern(thread_func(thread_label(thread)?))))
             .collect();
 
-        // Adding the paths in sorted order keeps a node near its parent, which packs well.
-        let mut ends: FxHashMap<_, _> = profile
+        // Until the tree is built, a row's node is its stack.
+        let slices = Slices::of(profile);
+        let mut rows: Vec<Row> = profile
             .entries
-            .iter()
-            .map(|entry| ((of_thread[entry.thread.index()], entry.stack), (0, 0)))
+            .par_chunks(ENTRIES_IN_JOB)
+            .flat_map_iter(|entries| rows_of(profile, slices, entries))
             .collect();
+        let path_of = |key: Key| (of_thread[key.thread as usize], StackId(key.node));
+        let mut ends = FxHashMap::default();
+        rows.iter().for_each(|row| _ = ends.insert(path_of(row.key), (0, 0)));
+
+        // Adding the paths in sorted order keeps a node near its parent, which packs well.
         let mut paths: Vec<_> = (ends.par_iter())
             .map(|(&(root, stack), _)| {
                 let frames =
@@ -112,16 +120,7 @@ impl<'a> Calls<'a> {
             ends.insert((root, stack), (tree.path(path), place.map_or(0, |place| places.intern(place) + 1)));
         }
 
-        let slices = Slices::of(profile);
-        let rows = (profile.entries.par_iter())
-            .flat_map_iter(|entry| {
-                let (node, line) = ends[&(of_thread[entry.thread.index()], entry.stack)];
-                slices.spread(profile, entry).enumerate().map(move |(part, (slice, period))| {
-                    let key = Key { node, line, event: entry.event.0, thread: entry.thread.0, slice };
-                    Row { key, samples: if part == 0 { entry.samples } else { 0 }, period }
-                })
-            })
-            .collect();
+        rows.par_iter_mut().for_each(|Row { key, .. }| (key.node, key.line) = ends[&path_of(*key)]);
         let mut calls = Self { profile, functions, lines: Vec::new(), tree, slices, rows };
         calls.merge_equal_rows();
 
@@ -231,4 +230,18 @@ impl<'a> Calls<'a> {
             row.key == kept.key
         });
     }
+}
+
+/// Entries that are close in time mostly share a slice, so they make far fewer rows.
+fn rows_of(profile: &Profile, slices: Slices, entries: &[Entry]) -> impl Iterator<Item = Row> + use<> {
+    let mut weights = FxHashMap::<Key, (u64, u64)>::default();
+    for entry in entries {
+        for (part, (slice, period)) in slices.spread(profile, entry).enumerate() {
+            let key =
+                Key { node: entry.stack.0, line: 0, event: entry.event.0, thread: entry.thread.0, slice };
+            let sum = weights.entry(key).or_default();
+            *sum = (sum.0 + if part == 0 { entry.samples } else { 0 }, sum.1.saturating_add(period));
+        }
+    }
+    weights.into_iter().map(|(key, (samples, period))| Row { key, samples, period })
 }

@@ -1,5 +1,7 @@
 //! The bars of the time strip.
 
+use rayon::prelude::*;
+
 use crate::profile::{Entry, Profile};
 
 const MOST: u64 = 200;
@@ -17,10 +19,13 @@ pub(super) struct Slices {
 
 impl Slices {
     pub(super) fn of(profile: &Profile) -> Self {
-        let start = profile.entries.iter().map(|entry| entry.began(profile)).min().unwrap_or(0);
-        let span =
-            profile.entries.iter().map(|entry| entry.time - start).max().unwrap_or(0).saturating_add(1);
-        let has_waits = profile.entries.iter().any(|entry| entry.began(profile) < entry.time);
+        let ends = profile
+            .entries
+            .par_iter()
+            .map(|entry| (entry.began(profile), entry.time, entry.began(profile) < entry.time));
+        let (start, end, has_waits) =
+            ends.reduce_with(|a, b| (a.0.min(b.0), a.1.max(b.1), a.2 | b.2)).unwrap_or_default();
+        let span = (end - start).saturating_add(1);
         let samples: u64 = profile.events.iter().map(|event| event.samples).sum();
         let wanted = if has_waits { MOST } else { (samples / SAMPLES_EACH).clamp(1, MOST) };
         // Whole slices of the profile's own, or neighbouring bars would hold unequal numbers of them.
