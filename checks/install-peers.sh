@@ -7,9 +7,10 @@ peers=${PERFSCOPE_PEERS:-$HOME/.cache/perfscope/peers}
 
 {
     [ -x "$peers/bin/samply" ] || micromamba create --quiet --yes --prefix "$peers" --channel conda-forge samply=0.13.1
-    install=(cargo install --quiet --debug --force --root "$peers" --target-dir "$peers/target")
-    [ -x "$peers/bin/inferno-collapse-perf" ] || "${install[@]}" --bin inferno-collapse-perf inferno
-    [ -x "$peers/bin/flamegraph" ] || "${install[@]}" flamegraph
+    # With their own locks, because later versions of what they depend on may need a later Rust.
+    install=(cargo install --quiet --locked --debug --force --root "$peers" --target-dir "$peers/target")
+    [ -x "$peers/bin/inferno-collapse-perf" ] || "${install[@]}" --bin inferno-collapse-perf inferno@0.12.8
+    [ -x "$peers/bin/flamegraph" ] || "${install[@]}" flamegraph@0.6.14
     rm -rf "$peers/target"
     npm install --silent --no-package-lock --prefix "$checks"
 } >&2
