@@ -106,6 +106,15 @@ def test_inlines_come_from_every_kind_of_debug_information(bench: Bench, flags: 
     assert "damaged" not in seen.trust
 
 
+@pytest.mark.parametrize("command", ["report", "script", "export --format folded -o -"])
+def test_a_binary_whose_names_are_stored_is_not_opened(bench: Bench, command: str) -> None:
+    build(bench.folder)
+    for flags, is_opened in [("", False), ("--no-names", True)]:
+        bench.record("./app", flags)
+        assert "inner" in shell(f"strace -f -o opened -e trace=open,openat {bench.perfscope} {command} -i perf.data", bench.folder)
+        assert ('/app"' in (bench.folder / "opened").read_text()) == is_opened
+
+
 def test_a_lost_dwz_file_costs_only_its_names(bench: Bench) -> None:
     build(bench.folder)
     shell("cp app twin; dwz -m $PWD/common app twin; rm common", bench.folder)

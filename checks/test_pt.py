@@ -1,5 +1,6 @@
 """Intel PT beside the true path, libipt and perf."""
 
+import gzip
 import json
 import os
 import re
@@ -142,7 +143,7 @@ def slices(file: Path) -> list[list[str]]:
     stacks: defaultdict[int, list[str]] = defaultdict(list)
     times: Counter[int] = Counter()
     found = []
-    for packet in Trace.FromString(file.read_bytes()).packet:
+    for packet in Trace.FromString(gzip.decompress(file.read_bytes())).packet:
         names |= {entry.iid: entry.name for entry in packet.interned_data.event_names}
         event = packet.track_event
         if event.type == TrackEvent.TYPE_SLICE_BEGIN:
@@ -159,8 +160,8 @@ def slices(file: Path) -> list[list[str]]:
 def test_the_timeline_keeps_its_depth_through_tail_calls_longjmp_and_exceptions(perfscope: str, pt_recorder: Path, tmp_path: Path) -> None:
     run("g++", "-O2", WORKLOADS / "leaps.cpp", "-o", tmp_path / "leaps")
     run(pt_recorder / "ptrecord.py", "-o", tmp_path / "run", "--irq", "10007", "--cpus", "2", "--", tmp_path / "leaps")
-    run(perfscope, "export", "--format", "perfetto", *INPUT, "-o", "calls", cwd=tmp_path / "run")
-    stacks = Counter(" ".join(stack[stack.index("main") :]) for stack in slices(tmp_path / "run/calls") if "main" in stack)
+    run(perfscope, "export", "--format", "perfetto", *INPUT, "-o", "calls.gz", cwd=tmp_path / "run")
+    stacks = Counter(" ".join(stack[stack.index("main") :]) for stack in slices(tmp_path / "run/calls.gz") if "main" in stack)
     expected = [
         "main tail_calls tail_caller",
         "main tail_calls tail_callee",

@@ -27,7 +27,8 @@ def cases(bench: Bench) -> Iterator[Case]:
         return [bench.perfscope, *arguments, "-i", path]
 
     inputs: dict[str, Callable[[int], Path]] = {
-        "deep, ten times": lambda size: recordings.large(bench, "deep", size),
+        # Long runs give fewer samples each, so ten times the samples take 13.
+        "deep, ten times": lambda size: recordings.large(bench, "deep", 13 if size > 1 else 1),
         "mixed, ten times": lambda size: recordings.large(bench, "mixed", size),
         "a compressed file": compressed,
         "a pipe": piped,

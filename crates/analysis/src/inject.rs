@@ -38,7 +38,7 @@ impl Recording {
         let mut trust = Trust::of_records(&context.metadata, &census);
         let known = trust.findings.len();
         trust.samples *= u64::from(!strip);
-        context.amend_by_traces(&mut trust);
+        context.amend(&mut trust);
         if let Some((writer, mut metadata)) = written {
             let mut notes = metadata.notes().unwrap_or_default();
             notes.remarks.extend(trust.findings[known..].iter().cloned().map(Remark::from));

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::chain_survey::ChainSurvey;
 use crate::names::{BinaryKey, BinaryKind, EmbeddedNames, NameOptions, is_jitdump};
 use crate::recording::{Context, Progress};
-use crate::resolve::{Resolved, Resolver};
+use crate::resolve::{Grain, Resolved, Resolver};
 use crate::timeline::SideBand;
 use crate::trust::Finding;
 use crate::{Error, Filter};
@@ -35,12 +35,15 @@ impl NameCollector {
     /// Prepares for records of the events in `metadata`, from processes on this machine.
     pub fn new(metadata: &Metadata) -> Result<Self, Error> {
         let options = NameOptions { offline: true, ..NameOptions::default() };
+        let context = Context::new(metadata, &options, &Filter::default(), Arc::new(Progress::new(None)))?;
+        let mut resolver = Resolver::default();
+        resolver.set_grain(&context, Grain { merges_unnamed: true, ..Grain::default() });
         Ok(Self {
-            context: Context::new(metadata, &options, &Filter::default(), Arc::new(Progress::new(None)))?,
+            context,
             side_band: SideBand::default(),
             parents: FxHashMap::default(),
             dumps: FxHashMap::default(),
-            resolver: Resolver::default(),
+            resolver,
             frames: Vec::new(),
             survey: ChainSurvey::default(),
             samples: 0,

@@ -49,13 +49,18 @@ impl Target {
         let online = kernel.online_cpus();
         let Some(chosen) = &self.cpus else { return Ok(online) };
         match chosen.iter().find(|cpu| !online.contains(cpu)) {
-            None => Ok(chosen.clone()),
+            None => Ok(online.into_iter().filter(|cpu| chosen.contains(cpu)).collect()),
             Some(cpu) => {
                 let list =
                     kernel.text("/sys/devices/system/cpu/online").unwrap_or_else(|| format!("{online:?}"));
                 Err(Error::Invalid(format!("CPU {cpu} is offline or does not exist; choose from {list}")))
             }
         }
+    }
+
+    /// Whether a thread has begun since [`Self::threads`] gave `known`.
+    pub(crate) fn has_other_threads(&self, kernel: KernelRef, known: &[Thread]) -> bool {
+        self.threads(kernel).unwrap_or_default().iter().any(|now| known.binary_search(now).is_err())
     }
 
     /// The threads that exist now, sorted. There are none to list for [`Tasks::All`].

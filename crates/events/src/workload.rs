@@ -121,12 +121,13 @@ impl Workload {
         self.watch().and(result)
     }
 
-    /// Closes `running` when the child ends. Old kernels lack pidfds, and some containers forbid them.
+    /// Writes to `running` when the child ends. Old kernels lack pidfds, and some containers forbid them.
     fn watch(&mut self) -> Result<()> {
         let (pid, running) = (self.pid, self.running.take());
         let watcher = thread::Builder::new().name("workload".into()).spawn(move || {
             wait_unreaped(pid);
-            drop(running);
+            // Closing is not enough: a sibling that was forked later, and has not started, holds the pipe too.
+            running.into_iter().for_each(|mut running| _ = running.write_all(&[0]));
         });
         watcher.map(drop).map_err(Error::io("start a thread"))
     }
@@ -169,6 +170,9 @@ impl Workload {
 
     /// Waits for the end, but no longer than `limit`.
     pub fn wait_for(&mut self, limit: Duration) -> Result<Option<Outcome>> {
+        if self.outcome.is_some() {
+            return Ok(self.outcome);
+        }
         let began = Instant::now();
         loop {
             let left = Timespec::try_from(limit.saturating_sub(began.elapsed())).ok();
@@ -255,6 +259,15 @@ mod tests {
     fn a_missing_program_is_an_error_and_not_a_status() {
         let error = Workload::prepare(&["/no/such/program"], Stdout::Inherit).unwrap().start().unwrap_err();
         assert!(matches!(&error, Error::Launch { source, .. } if source.kind() == io::ErrorKind::NotFound));
+    }
+
+    #[test]
+    fn the_end_is_seen_while_a_sibling_waits_and_after_a_failed_start() {
+        let (mut first, _sibling) = (shell("exit 3"), shell("exit 4"));
+        first.start().unwrap();
+        assert_eq!(first.wait_for(Duration::from_secs(60)).unwrap().map(|it| it.exit_code()), Some(3));
+        let mut missing = Workload::prepare(&["/no/such/program"], Stdout::Inherit).unwrap();
+        assert!(missing.start().is_err() && missing.terminate().unwrap().is_some());
     }
 
     #[test]

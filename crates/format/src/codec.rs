@@ -185,6 +185,8 @@ impl Codec {
         if let Some(word) = self.id_word {
             let id = Words::new(raw.body(), self.endian).get(word).ok_or(RecordError::TooShort)?;
             event = self.event_of_id(id).ok_or(RecordError::UnknownEvent)?;
+        } else if self.events.len() > 1 {
+            return Err(RecordError::UnknownEvent);
         }
         Ok((event, self.layout(event)?))
     }

@@ -58,6 +58,8 @@ pub enum DamageKind {
     CompressionBomb,
     /// A feature section lies outside the file.
     BadFeature,
+    /// A folder lacks one of its numbered files. This has no offset.
+    MissingPart,
 }
 
 impl fmt::Display for Damage {
@@ -67,6 +69,9 @@ impl fmt::Display for Damage {
                 "the recorder never finished this file, which ends",
                 "it was killed, its disk was full, or it is still running",
             ),
+            DamageKind::MissingPart => {
+                return f.write_str("one of the folder's numbered files is missing, with its records");
+            }
             DamageKind::CutShort => ("the recording is cut short", "whatever followed is missing"),
             DamageKind::BadRecord => ("a record is damaged", "nothing after it could be read"),
             DamageKind::BadCompression => ("compressed data is damaged", "nothing after it could be read"),

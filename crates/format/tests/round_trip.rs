@@ -153,6 +153,76 @@ fn records_traces_and_features_survive_every_container() {
 }
 
 #[test]
+fn a_trace_is_never_written_longer_than_it_is() {
+    for container in containers() {
+        let metadata = metadata(container.endian, SampleType::IP);
+        let header = |size| {
+            let (record, mut bytes) =
+                (Record::Auxtrace(Auxtrace { size, ..Auxtrace::default() }), Vec::new());
+            Codec::new(&metadata).encode(&record, 0, &SampleId::default(), &mut bytes).unwrap();
+            bytes
+        };
+        let bytes = written(container, &metadata, |mut writer| {
+            writer.write_trace(&header(1 << 24), &Payload::InMemory(Arc::new(vec![9; 5]))).unwrap();
+            writer.finish(&metadata).unwrap();
+        });
+        let mut reader = Reader::from_file(file_with(&bytes)).unwrap();
+        assert!(
+            read_all(&mut reader) == [&header(8)[..], &[9, 9, 9, 9, 9, 0, 0, 0]].concat(),
+            "{container:?}"
+        );
+    }
+}
+
+#[test]
+fn ids_that_fill_many_records_survive_every_container() {
+    for container in containers() {
+        let mut metadata = metadata(container.endian, SampleType::IP);
+        metadata.events[1].ids = (100..30_000).collect();
+        let (mut sample, mut record) = (Sample::default(), Vec::new());
+        (sample.event, sample.id) = (1, 29_999);
+        Codec::new(&metadata).encode_sample(&sample, &mut record).unwrap();
+        let bytes = written(container, &metadata, |mut writer| {
+            _ = writer.write(&record).and_then(|()| writer.finish(&metadata)).unwrap()
+        });
+        let (mut reader, mut events) = (Reader::from_file(file_with(&bytes)).unwrap(), Vec::new());
+        while let Some(block) = reader.next_block().unwrap() {
+            let samples = block.records().filter(|raw| raw.kind == RecordType::SAMPLE);
+            events.extend(samples.map(|raw| block.codec.sample(&raw).unwrap().event));
+        }
+        assert!(events == [1] && reader.metadata().events == metadata.events, "{container:?}");
+    }
+}
+
+#[test]
+fn a_sample_without_an_id_belongs_to_none_of_several_events() {
+    let mut metadata = metadata(Endian::Little, SampleType::IP);
+    metadata.events.iter_mut().for_each(|event| event.attr.sample_type = SampleType::IP);
+    let record = sample_bytes(&Codec::new(&metadata), 1);
+    let raw = Records::new(&record, Endian::Little).next().unwrap();
+    assert!(matches!(Codec::new(&metadata).sample(&raw), Err(RecordError::UnknownEvent)));
+    metadata.events.pop();
+    assert!(Codec::new(&metadata).sample(&raw).is_ok());
+}
+
+#[test]
+fn a_gap_in_a_folder_is_told_of_and_read_past() {
+    let metadata = metadata(Endian::Little, SampleType::IP);
+    let record = sample_bytes(&Codec::new(&metadata), 1);
+    let header = written(containers()[0], &metadata, |writer| _ = writer.finish(&metadata).unwrap());
+    for (parts, gaps) in [([0, 1], 0), ([0, 2], 1), ([1, 2], 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("data"), &header).unwrap();
+        parts
+            .iter()
+            .for_each(|part| std::fs::write(folder.path().join(format!("data.{part}")), &record).unwrap());
+        let mut reader = Reader::open(folder.path()).unwrap();
+        assert_eq!(read_all(&mut reader), record.repeat(2));
+        assert_eq!(reader.damage().iter().filter(|it| it.kind == DamageKind::MissingPart).count(), gaps);
+    }
+}
+
+#[test]
 fn a_killed_recorder_leaves_its_samples_names_and_features() {
     for container in containers().into_iter().filter(|container| !container.pipe) {
         let metadata = metadata(container.endian, SampleType::IP);
@@ -312,9 +382,9 @@ proptest! {
             sample.branches = BranchStack::store([Branch { from: a, to: b, flags: c }, Branch { from: d, to: e, flags: f }], &mut branches);
             (sample.branches.hardware_index, sample.branches.counters) = (3, pair);
         }
-        if has(SampleType::REGS_USER) { sample.regs_user = Registers { abi: 2, mask: 0b101, values: pair }; }
+        if has(SampleType::REGS_USER) { sample.regs_user = Registers::new(2, 0b101, pair); }
         if has(SampleType::STACK_USER) { sample.stack_user = b"a stack copy"; }
-        if has(SampleType::REGS_INTR) { sample.regs_intr = Registers { abi: 1, mask: 0b110, values: pair }; }
+        if has(SampleType::REGS_INTR) { sample.regs_intr = Registers::new(1, 0b110, pair); }
         if has(SampleType::AUX) { sample.aux = b"8 bytes."; }
 
         let mut bytes = Vec::new();

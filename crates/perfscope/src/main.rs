@@ -1,6 +1,7 @@
 //! The `perfscope` command: arguments, tables, terminal views and wiring.
 
 mod commands;
+mod csv;
 mod header;
 mod options;
 mod output;
@@ -24,6 +25,7 @@ struct Cli {
 fn main() -> ExitCode {
     let words = commands::with_equals(std::env::args_os().collect());
     let cli = Cli::try_parse_from(words).unwrap_or_else(|error| with_hint(error).exit());
+    signals::keep_child_statuses();
     let status = match cli.command.run() {
         Ok(status) => status,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,

@@ -7,6 +7,8 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
 /// The modes of new files, before the umask.
@@ -33,6 +35,21 @@ pub(crate) fn write(path: &Path, fill: impl FnOnce(&mut Sink<'_>) -> io::Result<
     written.with_context(|| cannot_write(path))
 }
 
+/// The same, compressed if the name says so.
+pub(crate) fn write_as_named(
+    path: &Path,
+    fill: impl FnOnce(&mut (dyn Write + Send)) -> io::Result<()>,
+) -> anyhow::Result<()> {
+    write(path, |out| {
+        if path.extension().is_none_or(|extension| extension != "gz") {
+            return fill(out);
+        }
+        let mut gzip = BufWriter::new(GzEncoder::new(out, Compression::new(2)));
+        fill(&mut gzip)?;
+        gzip.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
+    })
+}
+
 /// The same for a recording, whose writer must seek. A stream gets it only once it is whole.
 pub(crate) fn write_seeking<T>(
     path: &Path,
@@ -57,9 +74,17 @@ pub(crate) fn check(path: &Path, input: Option<&Path>) -> anyhow::Result<()> {
     if is_standard_output(path) {
         return Ok(());
     }
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    let is_input = input.and_then(identity).is_some_and(|input| Some(input) == identity(path));
-    ensure!(!is_input && input != Some(path), "{} is the input; name another output with -o", path.display());
+    let input = input.map(|input| if input == Path::new("-") { Path::new("/dev/stdin") } else { input });
+    let file = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
+    // One that does not exist yet is known by its folder and its name.
+    let place = |path: &Path| {
+        Some((file(folder_of(&std::path::absolute(path).ok()?))?, path.file_name()?.to_owned()))
+    };
+    let is_same = |input: &Path| {
+        file(input).is_some_and(|it| Some(it) == file(path))
+            || place(input).is_some_and(|it| Some(it) == place(path))
+    };
+    ensure!(!input.is_some_and(is_same), "{} is the input; name another output with -o", path.display());
     Draft::new(path, PRIVATE).map(drop).with_context(|| cannot_write(path))
 }
 

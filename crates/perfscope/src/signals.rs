@@ -3,8 +3,9 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
 
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::SignalOnly;
 use signal_hook::low_level::emulate_default_handler;
@@ -32,6 +33,13 @@ impl Signals {
 impl AsFd for Signals {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.get_read().as_fd()
+    }
+}
+
+/// If the parent left SIGCHLD ignored, the kernel would discard a workload's status.
+pub(crate) fn keep_child_statuses() {
+    if is_ignored(SIGCHLD) {
+        _ = signal_hook::flag::register(SIGCHLD, Arc::default());
     }
 }
 

@@ -14,6 +14,7 @@ pub struct Config {
 
 /// The ratios that turn timing packets into TSC ticks. Packets whose ratio is 0 do not move the clock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Timing {
     /// An MTC packet comes every 2^this ticks of the crystal clock; at most 15.
     pub mtc_period: u8,
@@ -21,6 +22,13 @@ pub struct Timing {
     pub tsc_per_crystal: (u32, u32),
     /// The ratio of the TSC to the bus clock, which is the highest ratio without turbo.
     pub nominal_ratio: u8,
+}
+
+impl Timing {
+    /// Ratios with these fields.
+    pub fn new(mtc_period: u8, tsc_per_crystal: (u32, u32), nominal_ratio: u8) -> Self {
+        Self { mtc_period, tsc_per_crystal, nominal_ratio }
+    }
 }
 
 /// Where decoding goes on after an error.

@@ -33,6 +33,7 @@ fn x86(bits: u32, code: &[u8], address: u64) -> Vec<Instruction> {
     let mut formatter = GasFormatter::new();
     formatter.options_mut().set_uppercase_hex(false);
     formatter.options_mut().set_branch_leading_zeros(false);
+    formatter.options_mut().set_rip_relative_addresses(true);
     formatter.options_mut().set_first_operand_char_index(7);
     let describe = |instruction: iced_x86::Instruction| {
         let mut text = String::new();

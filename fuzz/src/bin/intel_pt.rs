@@ -19,8 +19,7 @@ fuzz_target!(|bytes: &[u8]| {
     let mut config = Config::default();
     config.cpu = Some(Cpu::new(6, model));
     config.resume = if resume % 2 == 0 { Resume::NextPsb } else { Resume::NextAddress };
-    config.timing =
-        Timing { mtc_period: period, tsc_per_crystal: (tsc.into(), crystal.into()), nominal_ratio };
+    config.timing = Timing::new(period, (tsc.into(), crystal.into()), nominal_ratio);
     let (code, trace) = rest.split_at(find_psb(rest).unwrap_or(0));
     let mut image = RawImage::default();
     image.add(ADDRESS, code.to_vec());

@@ -14,6 +14,7 @@ use super::memory::Memory;
 use super::path::{Entry, Path, Reader};
 use crate::recording::Context;
 use crate::trace::Pt;
+use crate::workers::lock;
 
 const PIECE_SIZE: usize = 64 << 10;
 /// Few enough to stay in the fastest cache.
@@ -87,7 +88,7 @@ impl<'a> Paths<'a> {
     }
 
     fn lock(&self) -> Locked<'_, 'a> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared)
     }
 
     /// Decodes a piece, and lets go of the lock meanwhile. Fails if there is none, or no room for it.

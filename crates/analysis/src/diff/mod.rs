@@ -165,7 +165,10 @@ impl<'p> Runs<'p> {
         let first = &self.sides[0][0];
         let mut graph = FlameGraph::differential(title, first.measure.is_time(first.profile));
         for (runs, (prefix, old, new)) in self.sides.iter().zip([("Old. ", 1.0, 0.0), ("New. ", 0.0, 1.0)]) {
-            graph.add_trust(prefix, &runs[0].profile.trust);
+            let trusts = runs.iter().map(|run| &run.profile.trust).enumerate();
+            trusts
+                .filter(|(number, trust)| *number == 0 || !trust.findings.is_empty())
+                .for_each(|(_, trust)| graph.add_trust(prefix, trust));
             for Run { profile, measure, names, scale } in runs {
                 for entry in measure.entries(profile) {
                     let path = profile[entry.stack]

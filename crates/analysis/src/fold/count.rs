@@ -263,7 +263,9 @@ impl Counter {
         if !context.filter.keeps_thread(
             task.pid,
             task.tid,
-            &context.timeline.thread_name(task.name, task.tid),
+            &context
+                .timeline
+                .thread_name(task.name.or_else(|| context.timeline.first_name(task.tid)), task.tid),
         ) {
             return None;
         }

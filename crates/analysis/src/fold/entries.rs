@@ -1,11 +1,12 @@
 //! The one list of entries that all workers add to. With exact times it is long, so it is never copied.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rayon::prelude::*;
 
 use crate::profile::Entry;
+use crate::workers::lock;
 
 /// Few enough to stay in a core's cache.
 const RUN_LENGTH: usize = 4096;
@@ -30,7 +31,7 @@ impl Entries {
 
     pub(super) fn flush(&mut self) {
         if !self.waiting.is_empty() {
-            let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut shared = lock(&self.shared);
             self.runs.push(shared.len()..shared.len() + self.waiting.len());
             shared.append(&mut self.waiting);
         }
@@ -43,8 +44,7 @@ impl Entries {
         translate: impl Fn(usize, &mut [Entry], T) -> T + Sync,
     ) -> (Vec<Entry>, Vec<T>) {
         ends.iter_mut().for_each(Self::flush);
-        let take =
-            |end: &Self| std::mem::take(&mut *end.shared.lock().unwrap_or_else(PoisonError::into_inner));
+        let take = |end: &Self| std::mem::take(&mut *lock(&end.shared));
         let mut entries = ends.first().map(take).unwrap_or_default();
         let mut runs: Vec<_> = ends
             .iter()

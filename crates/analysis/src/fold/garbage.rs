@@ -1,13 +1,14 @@
 //! Without frame pointers, most stacks end in words that are no addresses. Each is a row, as in perf, until there
 //! are so many that they would fill memory. Then they are one.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use rustc_hash::FxHashSet;
 
 use crate::hash::scramble;
 use crate::resolve::Location;
 use crate::trust::Finding;
+use crate::workers::lock;
 
 /// What they are called together.
 pub(super) const NAME: &str = "[unmapped callers]";
@@ -23,7 +24,7 @@ impl Garbage {
     /// Counts in `locations`, and says whether there is too much by now.
     pub(super) fn add(&self, locations: &[Location]) -> bool {
         let garbage = locations.iter().filter(|at| at.is_garbage()).map(|at| at.offset);
-        let mut pooled = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut pooled = lock(&self.0);
         pooled.extend(garbage.filter(|&address| scramble(address) < u64::MAX / ONE_IN));
         pooled.len() > MOST / ONE_IN as usize
     }

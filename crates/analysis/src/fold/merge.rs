@@ -60,7 +60,7 @@ pub(crate) fn merge(
     join_and_filter(context, detail, &mut profile);
 
     profile.trust = Trust::of_records(&context.metadata, census);
-    context.amend_by_traces(&mut profile.trust);
+    context.amend(&mut profile.trust);
     locations.chunk_by(|a, b| a.binary == b.binary).for_each(|run| unresolved.note_binary(run[0].binary));
     profile.trust.findings.extend(unresolved.findings(context));
     profile.trust.findings.extend(context.unwinding.findings(&context.timeline));

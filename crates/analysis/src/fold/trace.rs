@@ -1,7 +1,7 @@
 //! A trace's part of a profile.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
 use perfscope_format::Sample;
 use perfscope_pt::{Count, Item, Profiler};
@@ -10,6 +10,7 @@ use super::{Counter, Detail, TimeDetail};
 use crate::decode::{END_OF_TIME, Memory, share_samples};
 use crate::error::Error;
 use crate::trace::{Itrace, Kind, Period, Pt};
+use crate::workers::lock;
 
 use crate::recording::Context;
 use crate::resolve::Location;
@@ -40,7 +41,7 @@ fn count_exactly(context: &Context, pt: &Pt, detail: &Detail, counters: &mut [Co
     let rings = pt.rings.iter().enumerate().filter(|(_, ring)| context.filter.covers_place(0, ring.cpu));
     let pieces =
         Mutex::new(rings.flat_map(|(index, ring)| ring.pieces(PIECE_SIZE).map(move |piece| (index, piece))));
-    let next = || pieces.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&pieces).next();
     workers::share(counters, 0..counters.len(), |counter, _| {
         let mut profiler = Profiler::new(pt.settings.config, Memory::new(context, pt, &pt.rings[0]));
         while let Some((index, piece)) = next() {

@@ -99,13 +99,13 @@ impl Names {
             return Vec::new();
         }
         let reload = |position, moment, range| {
-            let key = BinaryKey { inode: Some((0, 0, position, moment)), ..plain_key(pid) };
+            let key = BinaryKey { inode: Some((0, 0, position, moment)), ..jit_key(pid) };
             Reload { pid, moment, range, key }
         };
         let stored = context.embedded.iter().flat_map(|names| names.jit_reloads(pid));
         let stored: Vec<_> =
             stored.map(|(position, moment, range)| reload(position, moment, range)).collect();
-        if !stored.is_empty() || context.embedded(&plain_key(pid)).is_some() {
+        if !stored.is_empty() || context.embedded(&jit_key(pid)).is_some() {
             lock(&context.runtimes.placed).insert(pid, 0);
             return stored;
         }
@@ -130,7 +130,7 @@ impl Names {
 }
 
 /// The key of a process's generated code as a whole.
-pub(super) fn plain_key(pid: i32) -> BinaryKey {
+pub(crate) fn jit_key(pid: i32) -> BinaryKey {
     BinaryKey {
         kind: BinaryKind::Jit { pid },
         path: perf_map(pid).display().to_string(),

@@ -199,7 +199,7 @@ impl BinaryNames {
     }
 
     /// Why some addresses have no name.
-    pub(super) fn why_missing(&self) -> Option<Problem> {
+    pub(crate) fn why_missing(&self) -> Option<Problem> {
         match (self.symbols(), &self.key.kind) {
             (Ok(Symbols::Elf(symbols)), _) if symbols.is_stripped() => {
                 Some(Problem::stripped(&self.key.path))

@@ -20,10 +20,10 @@ mod tests;
 
 pub(crate) use binary::hex;
 pub use binary::{BinaryKey, BinaryKind};
-pub(crate) use embedded::Disguise;
-pub use embedded::{EmbeddedNames, Location};
+pub use embedded::Location;
+pub(crate) use embedded::{Disguise, EmbeddedNames};
 pub(crate) use file::read_source;
-pub(crate) use jit::Reload;
+pub(crate) use jit::{Reload, jit_key};
 pub use lookup::BinaryNames;
 pub use perfscope_symbols::{Elf, SourceFrame, Symbol};
 pub use problem::Problem;
@@ -32,7 +32,7 @@ pub(crate) use processes::is_jitdump;
 use std::borrow::Cow;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use perfscope_format::{Feature, Metadata};
@@ -43,6 +43,7 @@ use self::embedded::EmbeddedBinary;
 use self::kernel::KernelLists;
 use self::origin::Origin;
 use self::processes::Processes;
+use crate::workers::lock;
 
 /// Where to look for names, and how to show them.
 #[derive(Clone, Debug, Default)]
@@ -228,9 +229,4 @@ impl Names {
             || self.context.simpleperf.damage().map(|_| Problem::unreadable_section("are damaged"));
         self.context.embedded.as_ref().err().cloned().or_else(of_simpleperf)
     }
-}
-
-/// No lock here guards anything that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

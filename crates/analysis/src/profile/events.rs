@@ -6,6 +6,8 @@ use perfscope_format::{EventType, Metadata, SampleType};
 
 use super::{Event, EventId, Unit};
 
+pub(crate) const WAITING_EVENT: &str = "offcpu-time";
+
 /// The recording's events, with no samples counted.
 pub(crate) fn events(metadata: &Metadata) -> Vec<Event> {
     const CLOCKS: [u64; 2] = [0, 1];
@@ -18,7 +20,7 @@ pub(crate) fn events(metadata: &Metadata) -> Vec<Event> {
                 .filter(|_| event.name.is_none() && attr.kind == EventType::TRACEPOINT);
             let name = tracepoint.map_or_else(|| event.display_name(), |tracepoint| tracepoint.name().into());
             let unit = match () {
-                () if name == "offcpu-time" => Unit::WaitingNanoseconds,
+                () if name == WAITING_EVENT => Unit::WaitingNanoseconds,
                 () if attr.kind == EventType::SOFTWARE && CLOCKS.contains(&attr.config) => {
                     Unit::CpuNanoseconds
                 }

@@ -4,7 +4,7 @@ mod events;
 mod names;
 mod stacks;
 
-pub(crate) use events::events;
+pub(crate) use events::{WAITING_EVENT, events};
 pub use stacks::Stacks;
 
 use std::ops::Index;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use perfscope_format::record::misc;
-use perfscope_format::{Codec, Damage, RawRecord, Reader, Record, RecordType};
+use perfscope_format::{Codec, Damage, RawRecord, Reader, Record, RecordType, SampleId};
 
 use super::throttling::Throttling;
 
@@ -24,6 +24,8 @@ pub struct Census {
     pub(crate) lost_records: u64,
     /// Records that are too short, or of no known event.
     pub(crate) unreadable: u64,
+    /// Samples without even an event and a time. Whoever decodes the samples counts these as unreadable too.
+    pub(super) unplaced_samples: u64,
     pub(super) throttling: Throttling,
 }
 
@@ -36,6 +38,11 @@ pub struct EventCensus {
     /// The samples that LOST_SAMPLES records tell of.
     pub lost_samples: u64,
     pub(crate) last_sample_time: u64,
+}
+
+/// The time of a record other than a sample, or 0. Some recorders write -1 for none.
+pub(super) fn time_of(id: &SampleId) -> u64 {
+    if id.time == u64::MAX { 0 } else { id.time }
 }
 
 impl Census {
@@ -54,6 +61,7 @@ impl Census {
     pub(super) fn count_sample(&mut self, raw: &RawRecord<'_>, codec: &Codec) -> Option<(usize, u64)> {
         let Ok((event, time)) = codec.sample_event_and_time(raw) else {
             *self.records.entry(RecordType::SAMPLE).or_default() += 1;
+            self.unplaced_samples += 1;
             return None;
         };
         let counts = self.event(event);
@@ -81,8 +89,7 @@ impl Census {
             Ok(_) => {}
             Err(_) => self.unreadable += 1,
         }
-        // Some recorders write -1 for no time.
-        let time = if id.time == u64::MAX { 0 } else { id.time };
+        let time = time_of(&id);
         self.last_other_time = self.last_other_time.max(time);
         time
     }

@@ -5,6 +5,7 @@ use perfscope_format::{Attr, AttrFlags, Extent, RawRecord, RecordType, Records, 
 use rustc_hash::FxHashMap;
 
 use super::Context;
+use super::census::time_of;
 use crate::error::Error;
 use crate::prefetch::prefetch;
 
@@ -84,7 +85,7 @@ impl Chunk {
             prefetch_records(bytes, end);
             let moment = |time| if context.timed { time } else { self.position + offset as u64 };
             if raw.kind != RecordType::SAMPLE {
-                visit(moment(codec.sample_id(&raw).time), offset, Item::Other(&raw));
+                visit(moment(time_of(&codec.sample_id(&raw))), offset, Item::Other(&raw));
             } else if codec.sample_into(&raw, &mut sample).is_err() {
                 context.progress.count_unreadable();
             } else if !sample.read.words().is_empty() {

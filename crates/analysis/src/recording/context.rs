@@ -1,6 +1,7 @@
 //! What workers share while they handle a batch.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use perfscope_format::section::SampleTime;
 use perfscope_format::{Codec, Feature, Metadata, Record, Records, SampleType};
@@ -15,7 +16,7 @@ use crate::names::{BinaryNames, NameOptions, Names};
 use crate::profile::{Binary, StackId, Stacks};
 use crate::timeline::{BinaryIndex, Timeline, is_timed};
 use crate::trace::Traces;
-use crate::trust::Trust;
+use crate::trust::{Finding, Trust};
 use crate::unwind::Unwinding;
 
 pub(crate) struct Context {
@@ -34,6 +35,7 @@ pub(crate) struct Context {
     pub(super) progress: Arc<Progress>,
     deferred: Stacks<u64>,
     deferred_by_cookie: FxHashMap<u64, StackId>,
+    lacks_deferred: AtomicBool,
 }
 
 impl Context {
@@ -72,6 +74,7 @@ impl Context {
             progress,
             deferred: Stacks::default(),
             deferred_by_cookie: FxHashMap::default(),
+            lacks_deferred: AtomicBool::new(false),
         })
     }
 
@@ -121,17 +124,26 @@ impl Context {
         self.unwinding.forget_endings();
         self.unwinding.forget_before(u64::MAX, &mut self.timeline, &self.names);
         self.names.forget_generated_code();
-        (self.deferred, self.deferred_by_cookie) = Default::default();
+        (self.deferred, self.deferred_by_cookie, self.lacks_deferred) = Default::default();
     }
 
     /// The user frames that the kernel took after the samples that hold `cookie`.
     pub(crate) fn deferred_frames(&self, cookie: u64) -> &[u64] {
-        self.deferred_by_cookie.get(&cookie).map_or(&[], |&stack| self.deferred.get(stack))
+        let Some(&stack) = self.deferred_by_cookie.get(&cookie) else {
+            self.lacks_deferred.store(true, Relaxed);
+            return &[];
+        };
+        self.deferred.get(stack)
     }
 
-    /// Adds the samples that were made of traces, and what could not be decoded.
-    pub(crate) fn amend_by_traces(&self, trust: &mut Trust) {
+    /// Adds the samples that were made of traces, and what could not be decoded or joined.
+    pub(crate) fn amend(&self, trust: &mut Trust) {
         self.traces.amend(&self.timeline, &self.names, trust);
+        trust.findings.extend(self.lacks_deferred.load(Relaxed).then(|| {
+            let message = "Some stacks lack their user frames, which the kernel was to record later.";
+            let remedy = "If this is a pipe or a compressed file, read a plain copy, in which late records are found too.";
+            Finding::new("missing_deferred_frames", message, remedy)
+        }));
     }
 
     pub(crate) fn names_of(&self, binary: BinaryIndex) -> Arc<BinaryNames> {

@@ -22,7 +22,7 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use perfscope_format::{Metadata, Reader};
+use perfscope_format::{Damage, Metadata, Reader};
 
 use crate::addresses::Addresses;
 use crate::error::Error;
@@ -109,6 +109,11 @@ impl Recording {
         self.reader.metadata()
     }
 
+    /// The damage that shows before the records are read.
+    pub fn damage(&self) -> &[Damage] {
+        self.reader.damage()
+    }
+
     /// Something to watch from another thread while this one works.
     pub fn progress(&self) -> Arc<Progress> {
         self.progress.clone()
@@ -118,7 +123,8 @@ impl Recording {
     pub fn census(mut self) -> Result<(Metadata, Census, Trust), Error> {
         let mut scanner = Scanner::new(&mut self.reader, &self.progress, self.chunk_size);
         while scanner.next_batch()?.is_some() {}
-        let census = scanner.into_census();
+        let mut census = scanner.into_census();
+        census.unreadable += census.unplaced_samples;
         let trust = Trust::of_records(self.reader.metadata(), &census);
         Ok((self.reader.metadata().clone(), census, trust))
     }

@@ -162,8 +162,8 @@ impl State {
                 has_metadata |= raw.kind.is_metadata() || raw.kind == RecordType::EVENT_UPDATE;
                 let moment = if self.timed { time } else { position };
                 self.set_aside(&raw, moment, chunk.last);
-                // Records that a recorder makes up have no time, wherever they stand.
-                if moment == 0 {
+                // A recorder's own kinds of record have no time, and need no place in the order.
+                if moment == 0 && !raw.kind.is_kernel() {
                     continue;
                 }
                 moment

@@ -1,6 +1,6 @@
 //! The names of the sampled places, stored under their stand-ins.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use perfscope_format::CpuMode;
 
@@ -10,6 +10,7 @@ use super::scrubber::Scrubber;
 use crate::names::{BinaryKey, BinaryKind, Disguise, EmbeddedNames, Location};
 use crate::recording::Context;
 use crate::resolve;
+use crate::workers::lock;
 
 pub(super) fn gather(
     context: &Context,
@@ -37,7 +38,7 @@ struct StandIns<'a> {
 
 impl<'a> StandIns<'a> {
     fn scrubber(&self) -> MutexGuard<'_, Scrubber<'a>> {
-        self.scrubber.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.scrubber)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::error::Error;
 use crate::recording::{Chunk, Context, Recording};
 use crate::resolve::{Grain, Resolved, Resolver, Unresolved};
 use crate::trace::Itrace;
-use crate::trust::{Finding, Trust};
+use crate::trust::{DAMAGED, Finding, Trust};
 use crate::workers;
 use crate::workers::Turns;
 
@@ -78,7 +78,7 @@ impl Redaction {
 fn inherited(finding: &Finding) -> Option<Finding> {
     match &*finding.kind {
         "unseen_kernel" => Some(finding.clone()),
-        "damaged_input" => Some(Finding::new(
+        DAMAGED => Some(Finding::new(
             "damaged_original",
             format!("Before redaction: {}", finding.message),
             "Redact an intact copy, or record again.",

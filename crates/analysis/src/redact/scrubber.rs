@@ -11,6 +11,7 @@ use super::secret::{Kind, Tally};
 use super::stand_ins::is_real;
 use crate::addresses::{Width, replace_numbers};
 use crate::hash::Recent;
+use crate::trace::BRANCHES;
 
 /// Paths that are the same on every machine, or that readers know as kinds of memory.
 const PUBLIC_PATHS: &[&str] = &[
@@ -53,14 +54,13 @@ pub(super) struct Scrubber<'a> {
 
 impl<'a> Scrubber<'a> {
     pub(super) fn new(layout: &'a Layout, details: Details, metadata: &Metadata) -> Self {
-        const BRANCH_INSTRUCTIONS: u64 = 4;
         let attrs = || metadata.events.iter().map(|event| &event.attr);
         Self {
             layout,
             details,
             found: Tally::default(),
             traces_branches: attrs()
-                .map(|attr| (attr.kind, attr.config) == (EventType::HARDWARE, BRANCH_INSTRUCTIONS))
+                .map(|attr| (attr.kind, attr.config) == (EventType::HARDWARE, BRANCHES))
                 .collect(),
             is_stat: metadata.features.contains_key(&Feature::STAT),
             buffers: Default::default(),

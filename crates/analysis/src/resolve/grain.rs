@@ -86,8 +86,10 @@ impl Numbering {
     /// Offsets that have the same function as `location`. Debug information may tell any two apart.
     fn stretch(&self, location: Location) -> Option<RangeInclusive<u64>> {
         let names = self.binaries.get(&location.binary).filter(|_| !location.is_unmapped())?;
-        (self.grain.sources == Sources::Nothing || !names.has_dwarf())
-            .then(|| names.stretch(location.offset))?
+        // In this order, because a binary whose names are stored has no stretches and must stay unopened.
+        names
+            .stretch(location.offset)
+            .filter(|_| self.grain.sources == Sources::Nothing || !names.has_dwarf())
     }
 
     /// `None` for a location that stays alone.

@@ -117,7 +117,8 @@ fn parts(problem: Problem) -> (&'static str, String, String) {
 }
 
 fn explain(context: &Context, binary: BinaryIndex, nameless: u64) -> Option<(&'static str, String, String)> {
-    context.names_of(binary).problem().map(parts).or_else(|| {
+    let names = context.names_of(binary);
+    names.problem().map(parts).or_else(|| {
         let (kind, cause, remedy) = match binary {
             _ if nameless == 0 => return None,
             BinaryIndex::UNKNOWN | BinaryIndex::UNKNOWN_KERNEL => (
@@ -125,7 +126,13 @@ fn explain(context: &Context, binary: BinaryIndex, nameless: u64) -> Option<(&'s
                 "the recording has no mapping there".into(),
                 "if records were lost, record with larger rings (-m); a user-only hardware event also skids into the kernel, which :pp prevents; if the recorder could not see kernel addresses, give --kallsyms",
             ),
-            _ => ("no_symbol", format!("no symbol of {} covers them", context.timeline.binary(binary).path), "install the debug symbols, or build without stripping"),
+            // In a pipe, `script` has printed its samples before the stored names arrive and take over.
+            _ if !context.has_final_names && names.why_missing().is_some() => return names.why_missing().map(parts),
+            _ => (
+                "no_symbol",
+                format!("no symbol of {} covers them", context.timeline.binary(binary).path),
+                "install the debug symbols, or build without stripping",
+            ),
         };
         Some((kind, cause, remedy.into()))
     })

@@ -76,7 +76,7 @@ impl Recording {
             .read(needs_names, |context, batch| stream.write(context, batch, out))?;
 
         let mut trust = Trust::of_records(&context.metadata, &census);
-        context.amend_by_traces(&mut trust);
+        context.amend(&mut trust);
         let (mut unresolved, mut survey) = (Unresolved::default(), ChainSurvey::default());
         for mut printer in stream.into_printers() {
             unresolved.merge(std::mem::take(&mut printer.places.unresolved));

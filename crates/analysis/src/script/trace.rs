@@ -12,14 +12,13 @@ use crate::interner::Interner;
 use crate::recording::Context;
 use crate::text::Text;
 use crate::timeline::Space;
-use crate::trace::{SYNTHETIC, perf_error};
+use crate::trace::{BRANCHES, SYNTHETIC, perf_error};
 
 const PAYLOAD_WIDTH: usize = 34;
 const INDENT: usize = 4;
 
 /// Whether each sample is one branch, from `ip` to `addr`.
 pub(super) fn is_branch(attr: &Attr) -> bool {
-    const BRANCHES: u64 = 4;
     (attr.kind, attr.config, attr.sample_period) == (EventType::HARDWARE, BRANCHES, 1)
         && !attr.flags.contains(AttrFlags::FREQ)
         && attr.sample_type.contains(SampleType::ADDR)

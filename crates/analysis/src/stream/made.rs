@@ -9,7 +9,7 @@ use super::{Printer, Stream};
 use crate::decode::{Made, MadeList, Sampler};
 use crate::error::Error;
 use crate::recording::Context;
-use crate::workers::{self, Turns};
+use crate::workers::{self, Turns, lock};
 
 impl<P: Printer> Stream<P> {
     /// Prints the samples before `horizon`, and the waiting records that come before or among them.
@@ -26,7 +26,7 @@ impl<P: Printer> Stream<P> {
         workers::share(&mut self.workers, 0..count, |worker, _| {
             let mut list = MadeList::default();
             let book = |last: &Made| {
-                let (waiting, numbers) = &mut *source.lock().unwrap_or_else(PoisonError::into_inner);
+                let (waiting, numbers) = &mut *lock(&source);
                 let ready = waiting.partition_point(|entry| entry.moment <= last.moment);
                 (
                     waiting.split_off(..ready).unwrap_or_default(),

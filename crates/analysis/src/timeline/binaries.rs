@@ -8,7 +8,7 @@ use perfscope_format::{CpuMode, Metadata};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Mapping;
-use crate::names::{BinaryKey, BinaryKind};
+use crate::names::{BinaryKey, BinaryKind, jit_key};
 
 const KERNEL: &str = "[kernel.kallsyms]";
 const PROT_EXEC: u32 = 4;
@@ -131,10 +131,7 @@ impl Binaries {
         });
         let fileless = is_fileless(&key.path);
         let (key, offset) = match () {
-            () if fileless && executable => {
-                let (kind, path) = (BinaryKind::Jit { pid: mmap.pid }, format!("/tmp/perf-{}.map", mmap.pid));
-                (BinaryKey { kind, path, ..BinaryKey::default() }, mmap.address)
-            }
+            () if fileless && executable => (jit_key(mmap.pid), mmap.address),
             () if fileless => (BinaryKey { inode: None, ..key }, mmap.address),
             () if matches!(&*key.path, "[vdso]" | "[vdso32]") => {
                 // Only a 32-bit process has it this low, and on a 64-bit kernel that is other code.

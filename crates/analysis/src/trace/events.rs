@@ -8,7 +8,8 @@ use super::{Itrace, Period};
 /// The type of the events whose samples hold a packet's payload.
 pub(crate) const SYNTHETIC: EventType = EventType(1 << 31);
 const INSTRUCTIONS: u64 = 1;
-const BRANCHES: u64 = 4;
+/// The `config` of the hardware event that counts branches.
+pub(crate) const BRANCHES: u64 = 4;
 /// Made events get ids this far above the recorded ones.
 const ID_DISTANCE: u64 = 1_000_000_000;
 

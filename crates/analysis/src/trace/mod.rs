@@ -10,7 +10,7 @@ mod schedule;
 mod settings;
 
 pub(crate) use collect::Collected;
-pub(crate) use events::{Kind, SYNTHETIC};
+pub(crate) use events::{BRANCHES, Kind, SYNTHETIC};
 pub use itrace::{Branches, Errors, Itrace, ItraceError, Period};
 pub(crate) use problems::perf_error;
 pub(crate) use rings::Ring;
@@ -18,7 +18,7 @@ pub(crate) use schedule::Runner;
 pub(crate) use settings::TscClock;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use perfscope_format::{Event, Metadata};
 
@@ -26,6 +26,7 @@ use crate::error::Error;
 use crate::names::Names;
 use crate::timeline::{Mapping, Task, Timeline};
 use crate::trust::{Finding, Trust};
+use crate::workers::lock;
 use events::Events;
 use problems::Problems;
 use settings::Settings;
@@ -96,6 +97,6 @@ impl Traces {
     }
 
     pub(crate) fn problems(&self) -> MutexGuard<'_, Problems> {
-        self.problems.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.problems)
     }
 }

@@ -120,11 +120,11 @@ impl Settings {
         let mut config = Config::default();
         config.cpu = metadata.get().and_then(|CpuId(id)| parse_cpu(&id));
         config.resume = Resume::NextAddress;
-        config.timing = Timing {
-            mtc_period: field(word::MTC_PERIOD_BITS).min(15) as u8,
-            tsc_per_crystal: (get(word::CRYSTAL_NUMERATOR) as u32, get(word::CRYSTAL_DENOMINATOR) as u32),
-            nominal_ratio: get(word::NOMINAL_RATIO) as u8,
-        };
+        config.timing = Timing::new(
+            field(word::MTC_PERIOD_BITS).min(15) as u8,
+            (get(word::CRYSTAL_NUMERATOR) as u32, get(word::CRYSTAL_DENOMINATOR) as u32),
+            get(word::NOMINAL_RATIO) as u8,
+        );
         let clock = TscClock {
             shift: get(word::TIME_SHIFT).min(63) as u32,
             mult: get(word::TIME_MULT) as u32,

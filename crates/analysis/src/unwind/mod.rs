@@ -15,7 +15,7 @@ pub use live::LiveUnwinder;
 pub use sleepers::sample_sleepers;
 pub use waits::Waits;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use perfscope_format::section::Arch;
 use perfscope_format::{Attr, Metadata, Sample, SampleType};
@@ -25,6 +25,7 @@ use rustc_hash::FxHashMap;
 use crate::names::{BinaryKind, Names};
 use crate::timeline::{BinaryIndex, Mapping, Space, Task, Timeline};
 use crate::trust::Finding;
+use crate::workers::lock;
 use endings::Endings;
 use joiner::Joiner;
 
@@ -185,9 +186,4 @@ impl AddressSpace for Process<'_> {
 
 fn architecture_of(metadata: &Metadata) -> Option<Architecture> {
     metadata.get().and_then(|Arch(name)| Architecture::from_name(&name))
-}
-
-/// No lock here guards anything that a panic could leave half done.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -48,7 +48,7 @@ pub fn sample_sleepers(
         (sample.event, sample.id, sample.period) = (event, *id, Waits::ALREADY_BLOCKED);
         (sample.pid, sample.tid, sample.time) = (pid as i32, tid as i32, now());
         (sample.mode, sample.ip) = (CpuMode::User, program_counter);
-        (sample.regs_user, sample.stack_user) = (Registers { abi: ABI_64, mask, values }, &stack);
+        (sample.regs_user, sample.stack_user) = (Registers::new(ABI_64, mask, values), &stack);
         if !attr.flags.contains(AttrFlags::EXCLUDE_CALLCHAIN_USER) {
             sample.callchain = Words::store([context::USER, program_counter], &mut chain);
         }

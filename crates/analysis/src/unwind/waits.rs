@@ -58,7 +58,7 @@ struct Totals {
 
 impl Waits {
     /// The name of the event in a recording, which is also perf's.
-    pub const EVENT: &str = "offcpu-time";
+    pub const EVENT: &str = crate::profile::WAITING_EVENT;
 
     /// The period of a sample that stands for a thread that was found blocked, and that no switch follows.
     pub(super) const ALREADY_BLOCKED: u64 = 0;

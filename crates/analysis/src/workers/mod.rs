@@ -4,7 +4,7 @@ mod turns;
 
 pub(crate) use turns::{Turns, write_in_order};
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 /// Frees `value` on a thread that nobody waits for. A command ends before that would.
@@ -24,7 +24,7 @@ pub(crate) fn share<W: Send, J, E: Send>(
     let needed = jobs.len().min(workers.len());
     let Some((first, others)) = workers[..needed].split_first_mut() else { return Ok(()) };
     let jobs = Mutex::new(jobs);
-    let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&jobs).next();
     let run = |worker: &mut W| std::iter::from_fn(next).try_for_each(|job| work(worker, job));
     thread::scope(|scope| {
         let others: Vec<_> = others.iter_mut().map(|worker| scope.spawn(|| run(worker))).collect();
@@ -34,4 +34,9 @@ pub(crate) fn share<W: Send, J, E: Send>(
         let own = run(first);
         others.into_iter().map(join).fold(own, Result::and)
     })
+}
+
+/// No lock here guards anything that a panic could leave half done.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

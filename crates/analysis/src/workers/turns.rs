@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::{Condvar, Mutex, PoisonError};
 
+use super::lock;
+
 /// How far the others may run ahead of a worker that is held up, as by loading a binary's names.
 const MOST_EARLY_BYTES: usize = 16 << 20;
 
@@ -72,7 +74,7 @@ impl State<'_> {
 impl Turn<'_, '_> {
     /// Writes `bytes`, or leaves them to the worker whose turn comes just before.
     pub(crate) fn write(self, bytes: &[u8]) -> io::Result<()> {
-        let state = self.turns.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = lock(&self.turns.state);
         let waits = |state: &mut State<'_>| {
             state.next != self.number && state.early_bytes >= MOST_EARLY_BYTES && state.failure.is_none()
         };
@@ -101,7 +103,7 @@ impl Turn<'_, '_> {
 /// A turn that is given up must not leave the later ones waiting for ever.
 impl Drop for Turn<'_, '_> {
     fn drop(&mut self) {
-        let mut state = self.turns.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.turns.state);
         if state.next <= self.number && !state.early.contains_key(&self.number) {
             state.failure.get_or_insert(io::ErrorKind::Other);
         }

@@ -1,8 +1,8 @@
 //! No result depends on the container, the number of workers or the size of chunks.
 
-use perfscope_analysis::{Detail, TimeDetail};
+use perfscope_analysis::{Detail, ScriptOptions, TimeDetail};
 use perfscope_format::record::misc;
-use perfscope_format::{Record, SampleType};
+use perfscope_format::{Record, RecordType, SampleType};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -56,4 +56,26 @@ proptest! {
             }
         }
     }
+}
+
+#[test]
+fn records_without_a_time_come_first_however_a_file_is_divided() {
+    let mut recorder = Recorder::new(1, USUAL);
+    for time in 1..200 {
+        // Recorders write either for no time.
+        recorder.sample(time, 1, &[1]).map([0, u64::MAX][time as usize % 2], 2, time << 12, "/late");
+    }
+    let text = |workers, chunk_size| {
+        let (mut options, mut text) = (ScriptOptions::default(), Vec::new());
+        options.records = vec![RecordType::MMAP];
+        recorder
+            .open(Container::File)
+            .with_division(workers, chunk_size)
+            .script(&options, &mut text)
+            .unwrap();
+        String::from_utf8(text).unwrap()
+    };
+    let whole = text(1, 1 << 20);
+    assert!(whole.lines().take(199).all(|line| line.contains("/late")));
+    assert!(text(3, 1) == whole && text(2, 300) == whole);
 }

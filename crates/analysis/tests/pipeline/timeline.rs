@@ -1,8 +1,8 @@
 //! Each sample is resolved against its own moment.
 
-use perfscope_analysis::Detail;
 use perfscope_analysis::profile::EventId;
 use perfscope_analysis::table::{Column, Figure, Key, Order, Table};
+use perfscope_analysis::{Detail, Filter};
 use perfscope_format::record::{CallchainDeferred, context, misc};
 use perfscope_format::{Endian, Record, SampleType, Words};
 
@@ -103,4 +103,14 @@ fn recursion_counts_once_among_children_and_graphs_fork_where_stacks_part() {
         (offsets(&trunk.functions), trunk.total, offsets(&heavy.functions), heavy.own),
         (vec![9, 2], (3, 3), vec![2, 1], (2, 2))
     );
+}
+
+#[test]
+fn a_thread_that_is_named_late_is_found_by_the_name_that_it_is_shown_under() {
+    let mut recorder = Recorder::new(1, USUAL);
+    recorder.sample(1, 7, &[1]).name(2, 7, "late", 0).sample(3, 7, &[1]);
+    let mut filter = Filter::default();
+    filter.comms = vec!["late".into()];
+    let profile = recorder.open(Container::File).with_filter(filter).profile(&Detail::default()).unwrap();
+    assert_eq!(profile.entries.iter().map(|entry| entry.samples).sum::<u64>(), 2);
 }

@@ -1,9 +1,10 @@
 //! What the trust summary says of loss and throttling.
 
+use perfscope_analysis::Detail;
 use perfscope_analysis::trust::Finding;
-use perfscope_format::Record;
-use perfscope_format::record::{Lost, Throttle};
+use perfscope_format::record::{CallchainDeferred, Lost, Throttle, context};
 use perfscope_format::section::{Group, GroupDesc, OsRelease};
+use perfscope_format::{Record, RecordType, Words};
 
 use crate::recorder::{Container, Recorder, USUAL};
 
@@ -69,4 +70,23 @@ fn a_restart_may_come_late_or_never() {
     assert_eq!(throttled("7.0", &[(110, true), (150, true), (152, false)]).share, Some(0.06));
     let stalled = throttled("7.0", &[(200, true)]);
     assert!(stalled.share == Some(0.5) && stalled.message.contains("No restart"), "{stalled:?}");
+}
+
+#[test]
+fn a_sample_of_no_event_is_told_of_without_decoding() {
+    let mut recorder = Recorder::new(2, USUAL);
+    recorder.add(1, 0, &Record::Other { kind: RecordType::SAMPLE, body: &[7; 64] });
+    assert_eq!(only_finding(&recorder).kind, "damaged_input");
+}
+
+#[test]
+fn user_frames_that_never_came_are_told_of() {
+    for (cookie, is_told) in [(5, false), (6, true)] {
+        let (mut recorder, mut frames) = (Recorder::new(1, USUAL), Vec::new());
+        let callchain = Words::store([context::USER, 0x20], &mut frames);
+        recorder.sample(1, 1, &[0x10, context::USER_DEFERRED, 5]);
+        recorder.add(2, 0, &Record::CallchainDeferred(CallchainDeferred { cookie, count: 2, callchain }));
+        let findings = recorder.open(Container::Pipe).profile(&Detail::default()).unwrap().trust.findings;
+        assert_eq!(findings.iter().any(|it| it.kind == "missing_deferred_frames"), is_told);
+    }
 }

@@ -7,9 +7,9 @@ use super::syntax::Word;
 
 const READ: u32 = 1;
 const WRITE: u32 = 2;
-const EXECUTE: u32 = 4;
+pub(crate) const EXECUTE: u32 = 4;
 /// The one length that the kernel takes for a breakpoint on code.
-const CODE_LENGTH: u64 = if cfg!(target_arch = "aarch64") { 4 } else { size_of::<usize>() as u64 };
+pub(crate) const CODE_LENGTH: u64 = if cfg!(target_arch = "aarch64") { 4 } else { size_of::<usize>() as u64 };
 
 pub(super) fn attr(
     address: Word<'_>,

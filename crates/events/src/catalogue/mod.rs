@@ -1,6 +1,6 @@
 //! Event names: perf's `-e` syntax, and the events that this machine has.
 
-mod breakpoint;
+pub(crate) mod breakpoint;
 mod definition;
 mod event;
 mod generic;

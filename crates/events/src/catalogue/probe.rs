@@ -79,6 +79,7 @@ impl Catalogue {
 
 /// Why a function has no place in a file. See [`Catalogue::find_functions_with`].
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum FunctionMiss {
     /// The file has no such function. These are the ones that it has.
     Unknown(Vec<String>),

@@ -12,7 +12,8 @@ use crate::{Cause, Event, Refusal};
 pub(crate) struct Request {
     pub event: Event,
     pub attr: Attr,
-    /// Why `attr` was narrowed to user space. Clocks run in the kernel regardless, so it is never set for them.
+    /// Why `attr` was narrowed to user space. A clock counts in the kernel regardless, so this is set for one only
+    /// if it samples.
     pub user_only: Option<Cause>,
 }
 
@@ -39,7 +40,8 @@ impl Request {
             AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV | AttrFlags::EXCLUDE_CALLCHAIN_KERNEL;
         match self.event.open(kernel, &narrowed, scope, leader) {
             Ok(opened) => {
-                self.user_only = (!self.event.is_clock()).then(|| explain(&self.attr, &denial).cause);
+                self.user_only = (!self.event.is_clock() || self.attr.sample_period != 0)
+                    .then(|| explain(&self.attr, &denial).cause);
                 self.attr = narrowed;
                 Ok(opened)
             }

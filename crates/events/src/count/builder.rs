@@ -22,7 +22,7 @@ const REOPENINGS: usize = 5;
 /// ```
 #[derive(Clone, Debug)]
 pub struct Builder {
-    pub(super) kernel: KernelRef,
+    pub(crate) kernel: KernelRef,
     pub(super) groups: Vec<EventGroup>,
     pub(super) inherit: bool,
     pub(super) target: Option<Target>,
@@ -78,7 +78,9 @@ impl Builder {
         // A thread that starts while a group is half open inherits that half, and makes the group unreadable.
         let mut counters = opener::open(&self)?;
         for _ in 0..REOPENINGS {
-            if !self.inherit || counters.read().is_ok() {
+            if !self.inherit
+                || counters.read().is_ok() && !counters.rows.iter().any(|row| row.may_miss_threads)
+            {
                 break;
             }
             drop(counters);

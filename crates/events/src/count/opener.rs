@@ -4,14 +4,14 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::path::Path;
 
-use perfscope_format::{Attr, AttrFlags, EventType};
+use perfscope_format::AttrFlags;
 
 use super::access::Request;
 use super::group::{Group, Member, READ_FORMAT};
 use super::readings::{Row, Site};
 use super::{Builder, Counters, Reading};
-use crate::kernel::{Control, KernelRef, Scope};
-use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks};
+use crate::kernel::{Control, KernelRef, Scope, dummy};
+use crate::{Cause, Cpus, Error, Event, EventGroup, Refusal, Result, Target, Tasks, Thread};
 
 pub(super) fn open(builder: &Builder) -> Result<Counters> {
     let mut opener = Opener::new(builder)?;
@@ -22,7 +22,7 @@ pub(super) fn open(builder: &Builder) -> Result<Counters> {
 struct Opener<'a> {
     builder: &'a Builder,
     target: Target,
-    threads: Vec<u32>,
+    threads: Vec<Thread>,
     cgroup: Option<File>,
     rows: Vec<Row>,
     /// For each row, the PMUs of its parts.
@@ -39,14 +39,12 @@ impl<'a> Opener<'a> {
     fn new(builder: &'a Builder) -> Result<Self> {
         let cgroup = builder.cgroup.as_ref().map(|path| open_cgroup(builder.kernel, path)).transpose()?;
         let (target, threads) = match (&builder.target, &cgroup) {
-            (None, None) => (Target::new(Tasks::Threads(Vec::new())), vec![0]),
+            (None, None) => (Target::new(Tasks::Threads(Vec::new())), vec![Thread { pid: 0, tid: 0 }]),
             (None, Some(_)) => (Target::new(Tasks::All), Vec::new()),
             (Some(target), Some(_)) if target.tasks != Tasks::All => {
                 return Err(Error::Invalid("a cgroup is measured on whole CPUs, not in tasks".into()));
             }
-            (Some(target), _) => {
-                (target.clone(), target.threads(builder.kernel)?.iter().map(|thread| thread.tid).collect())
-            }
+            (Some(target), _) => (target.clone(), target.threads(builder.kernel)?),
         };
         Ok(Self {
             builder,
@@ -93,7 +91,13 @@ impl<'a> Opener<'a> {
         };
         let row = self.rows.iter().zip(&self.homes).position(lacks_this_part).unwrap_or_else(|| {
             let is_confined = self.target.tasks != Tasks::All && !self.runs_on_every_cpu(event);
-            self.rows.push(Row { event: event.clone(), user_only: None, failure: None, is_confined });
+            self.rows.push(Row {
+                event: event.clone(),
+                user_only: None,
+                failure: None,
+                is_confined,
+                may_miss_threads: false,
+            });
             self.homes.push(Vec::new());
             self.rows.len() - 1
         });
@@ -129,12 +133,15 @@ impl<'a> Opener<'a> {
         }
         let follows_threads = self.target.tasks != Tasks::All && !is_uncore;
         if follows_threads && self.target.cpus.is_none() {
-            return Ok(self.threads.iter().map(|&tid| Site { tid: Some(tid), cpu: None }).collect());
+            return Ok(self.threads.iter().map(|thread| Site { tid: Some(thread.tid), cpu: None }).collect());
         }
         let cpus =
             self.target.online_cpus(self.builder.kernel)?.into_iter().filter(|&cpu| home.contains(cpu));
-        let tids =
-            if follows_threads { self.threads.iter().copied().map(Some).collect() } else { vec![None] };
+        let tids = if follows_threads {
+            self.threads.iter().map(|thread| Some(thread.tid)).collect()
+        } else {
+            vec![None]
+        };
         Ok(cpus.flat_map(|cpu| tids.iter().map(move |&tid| Site { tid, cpu: Some(cpu) })).collect())
     }
 
@@ -182,7 +189,7 @@ impl<'a> Opener<'a> {
         Ok(true)
     }
 
-    fn finish(self) -> Result<Counters> {
+    fn finish(mut self) -> Result<Counters> {
         let mut has_answer: Vec<_> = self.rows.iter().map(|row| row.failure.is_some()).collect();
         self.groups.iter().flat_map(|group| &group.members).for_each(|member| has_answer[member.row] = true);
         if let Some(row) = has_answer.iter().position(|&has| !has) {
@@ -197,23 +204,27 @@ impl<'a> Opener<'a> {
                 group.leader().control(Control::Enable).map_err(Error::io("start a counter"))?;
             }
         }
+        // One that began meanwhile has the counters only if its parent had them by then.
+        if self.builder.inherit
+            && matches!(self.target.tasks, Tasks::Processes(_))
+            && self.target.has_other_threads(self.builder.kernel, &self.threads)
+        {
+            self.rows.iter_mut().for_each(|row| row.may_miss_threads = true);
+        }
         Ok(Counters { rows: self.rows.into(), groups: self.groups })
     }
 }
 
 /// Without its perf_event controller a cgroup refuses every event, as if none were supported.
 fn open_cgroup(kernel: KernelRef, path: &Path) -> Result<File> {
-    const DUMMY: u64 = 9;
     let folder = File::open(path).map_err(Error::io(format!("open {}", path.display())))?;
-    let mut trial = Attr::new(EventType::SOFTWARE, DUMMY);
-    trial.flags = AttrFlags::DISABLED;
     let scope = Scope::Cgroup { folder: folder.as_fd(), cpu: kernel.online_cpus()[0] };
-    let why = match kernel.open(&trial, scope, None).err().and_then(|error| error.raw_os_error()) {
-        Some(libc::EBADF) => "is not a cgroup",
-        Some(libc::ENOENT) => {
-            "has no perf_event controller yet\n  fix: enabling any other brings it along: \
-             echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control"
-        }
+    let why = match kernel.open(&dummy(), scope, None).err().and_then(|error| error.raw_os_error()) {
+        Some(libc::EBADF) => "is not a cgroup".into(),
+        Some(libc::ENOENT) => format!(
+            "has no perf_event controller yet\n  fix: {}",
+            Cause::NoCgroupController.remedy().unwrap_or_default()
+        ),
         _ => return Ok(folder),
     };
     Err(Error::Invalid(format!("{} {why}", path.display())))

@@ -18,7 +18,8 @@ pub enum Reading {
         coverage: f64,
     },
     /// Counted for part of the time, and not scaled because the rest need not be alike: the task also ran on
-    /// other CPUs or core types, or the kernel throttled the event. The whole is at least this.
+    /// other CPUs or core types, the kernel throttled the event, or threads may be missing. The whole is at least
+    /// this.
     Partial(u64),
     /// It never got a hardware counter, usually because its group needs more than are free.
     NeverScheduled,

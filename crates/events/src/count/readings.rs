@@ -35,6 +35,8 @@ pub struct Measurement {
     pub running: Duration,
     /// Why the kernel's share is left out, if that was not asked for.
     pub user_only: Option<Cause>,
+    /// Threads kept starting while the counters were opened, so some may not be counted.
+    pub may_miss_threads: bool,
     /// The event, which has the scale and the unit. For a sum, its first part.
     pub event: Event,
 }
@@ -48,6 +50,7 @@ pub(super) struct Row {
     pub failure: Option<Reading>,
     /// It follows threads on only some of the CPUs that they may use.
     pub is_confined: bool,
+    pub may_miss_threads: bool,
 }
 
 /// Where a group is open: a thread, a CPU, or a thread while on a CPU.
@@ -129,6 +132,7 @@ impl Row {
             (None, Reading::NeverScheduled) if !(self.is_confined && is_software) => Reading::NeverScheduled,
             (None, _) if parts.iter().any(|part| part.has_gaps) => Reading::Partial(sum.value),
             (None, _) if self.is_confined && sum.running < sum.enabled => Reading::Partial(sum.value),
+            (None, Reading::Count(value)) if self.may_miss_threads => Reading::Partial(value),
             (None, reading) => reading,
         };
         Measurement {
@@ -141,6 +145,7 @@ impl Row {
             enabled: Duration::from_nanos(sum.enabled),
             running: Duration::from_nanos(sum.running),
             user_only: self.user_only.clone(),
+            may_miss_threads: self.may_miss_threads,
             event: self.event.clone(),
         }
     }

@@ -89,6 +89,12 @@ impl Builder {
         }
         let mut samples_carry_counts = false;
         for (index, event) in self.groups.iter_mut().flat_map(|group| group.events.iter_mut().enumerate()) {
+            if event.max_precise {
+                return Err(Error::Invalid(format!(
+                    "{}: a sampler cannot find the highest precision: give :p, :pp or :ppp",
+                    event.name
+                )));
+            }
             let attr = &mut event.attr;
             if index == 0 && attr.sample_period == 0 {
                 (attr.sample_period, attr.flags) = (DEFAULT_FREQUENCY, attr.flags | AttrFlags::FREQ);

@@ -18,7 +18,6 @@ struct Linux;
 
 const FLAG_PID_CGROUP: c_ulong = 1 << 2;
 const FLAG_FD_CLOEXEC: c_ulong = 1 << 3;
-const WHOLE_GROUP: usize = 1;
 const IOCTL_GROUP: u8 = b'$';
 
 impl Kernel for Linux {
@@ -47,10 +46,6 @@ impl Kernel for Linux {
         let (code, argument) = match request {
             Control::Enable => (plain(0), 0),
             Control::Disable => (plain(1), 0),
-            Control::Reset => (plain(3), 0),
-            Control::EnableGroup => (plain(0), WHOLE_GROUP),
-            Control::DisableGroup => (plain(1), WHOLE_GROUP),
-            Control::ResetGroup => (plain(3), WHOLE_GROUP),
             Control::SetOutput(ring) => (plain(5), ring.as_raw_fd() as usize),
             Control::SetFilter(text) => {
                 (opcode::write::<*const c_char>(IOCTL_GROUP, 6), text.as_ptr() as usize)

@@ -60,14 +60,6 @@ pub enum Control<'a> {
     Enable,
     /// Stops this event alone. Stopping a leader also holds its members.
     Disable,
-    /// Zeroes this event's count.
-    Reset,
-    /// Starts every member of the group.
-    EnableGroup,
-    /// Stops every member of the group.
-    DisableGroup,
-    /// Zeroes every member's count.
-    ResetGroup,
     /// Returns the id that the event's records carry.
     Id,
     /// Sends the event's records to another event's ring.

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 
-use super::Settings;
 use super::plan::{Plan, Role};
+use super::{Settings, remarks};
 use crate::kernel::{self, Control, KernelRef, Scope};
 use crate::{Cause, Error, Refusal, Result, Target, Tasks, Thread};
 
@@ -42,6 +42,9 @@ pub(crate) fn attach(
     if settings.per_thread && (target.tasks == Tasks::All || target.cpus.is_some()) {
         return Err(Error::Invalid("rings per thread cannot be combined with a choice of CPUs".into()));
     }
+    if settings.cgroup.is_some() && target.tasks != Tasks::All {
+        return Err(Error::Invalid("a cgroup is recorded on whole CPUs, not in tasks".into()));
+    }
     let cgroup = settings
         .cgroup
         .as_ref()
@@ -64,10 +67,10 @@ pub(crate) fn attach(
         let opened = opener
             .open_all(tasks.iter().flat_map(|&thread| cpus.iter().map(move |&cpu| Place { thread, cpu })))?;
         // A thread born meanwhile may or may not have inherited the events, so only a fresh start is sure.
-        let is_complete =
-            target.threads(kernel).unwrap_or_default().iter().all(|now| threads.binary_search(now).is_ok());
+        let is_complete = !target.has_other_threads(kernel, &threads);
         tries_left -= 1;
         if is_complete || tries_left == 0 {
+            opener.plan.remarks.extend((!is_complete).then(remarks::threads_while_attaching));
             return Ok(opened);
         }
     }

@@ -94,8 +94,8 @@ impl Recorder {
     /// A workload that is still running then is terminated.
     ///
     /// # Errors
-    /// If the workload cannot start, no file has been touched. If writing fails later, the file is left
-    /// unfinished, and every whole record in it can be read.
+    /// If the workload cannot start, no file has been touched, unless the output was an empty one. If writing
+    /// fails later, the file is left unfinished, and every whole record in it can be read.
     pub fn run(
         mut self,
         mut workload: Option<&mut Workload>,

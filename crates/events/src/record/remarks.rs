@@ -29,6 +29,27 @@ pub(crate) fn lowered_frequency(name: &str, asked: u64, limit: u64) -> Remark {
     )
 }
 
+pub(crate) fn lengthened_period(name: &str, asked: u64, least: u64) -> Remark {
+    let message =
+        format!("Sampled {name} every {least} ns, the kernel's shortest period, not every {asked} ns.");
+    Remark::new("lowered_frequency", message, format!("Give a period of {least} or more."))
+}
+
+pub(crate) fn never_fires(name: &str) -> Remark {
+    let message =
+        format!("The event {name} happens only in the kernel, which was excluded, so it has no samples.");
+    Remark::new("excluded_event", message, "Drop :u or --all-user.")
+}
+
+pub(crate) fn threads_while_attaching() -> Remark {
+    let message = "Threads kept starting while the recorder attached, and some may be missing.";
+    Remark::new(
+        "missed_threads",
+        message,
+        "Record whole CPUs with -a, or let the recorder start the command.",
+    )
+}
+
 pub(crate) fn split_group(name: &str) -> Remark {
     let message = format!("The event {name} did not fit in its weak group, so it was scheduled apart.");
     Remark::new("split_group", message, "Put fewer events in the group.")

@@ -47,7 +47,8 @@ pub(crate) fn channel() -> io::Result<(Remote, Inbox)> {
 }
 
 impl Remote {
-    /// Returns once the recorder has carried out `command`, or has ended.
+    /// Returns once the recorder has acted on `command`, or has ended. Files are finished a little later: a rotated
+    /// one when [`Hooks::rotated`](super::Hooks::rotated) hears of it, and the last when the recorder returns.
     pub fn send(&self, command: Command) {
         let _ = self.post(command).recv();
     }

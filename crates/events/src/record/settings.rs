@@ -12,8 +12,7 @@ use crate::{Error, EventGroup};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// The events. Sample fields that an event's attribute already has are kept. Besides those of the `-e`
-    /// syntax, its `recorder_terms` may hold a `filter`.
+    /// The events. Sample fields that an event's attribute already has are kept.
     pub events: Vec<EventGroup>,
     /// The rate of events that have none of their own. The default is 4000 Hz (999 with
     /// [`CallGraph::Both`]), and every hit of a tracepoint, probe or breakpoint.

@@ -76,7 +76,8 @@ pub struct Attr {
     pub config3: u64,
     /// More of `config`.
     pub config4: u64,
-    /// The fields of later kernels, as they were read.
+    /// The fields of later kernels, as they were read. Where they start moves when one of them gets a name.
+    #[doc(hidden)]
     pub tail: Vec<u8>,
 }
 

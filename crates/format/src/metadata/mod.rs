@@ -73,20 +73,25 @@ impl Metadata {
         self.features.insert(S::FEATURE, section.to_bytes(self.endian));
     }
 
-    /// Takes the events' names from the EVENT_DESC section.
+    /// Takes the events' names from the EVENT_DESC section, and the ids that a pipe's ATTR record had no room for.
     pub(crate) fn read_event_names(&mut self) -> Option<()> {
         let mut from = Cursor::new(self.features.get(&Feature::EVENT_DESC)?, self.endian);
         let (count, attr_size): (u32, u32) = (from.get()?, from.get()?);
         for position in 0..count as usize {
             from.take(attr_size.into())?;
             let (id_count, name): (u32, String) = (from.get()?, from.get()?);
-            let id = from.words(id_count.into())?.get(0);
+            let ids = from.words(id_count.into())?;
+            let id = ids.get(0);
             let owns_id = |event: &Event| id.is_none_or(|id| event.ids.contains(&id));
             // The two tables are nearly always in the same order, which spares a search.
             let in_place = self.events.get(position).is_some_and(owns_id);
             let position =
                 if in_place { position } else { self.events.iter().position(owns_id).unwrap_or(position) };
-            self.events.get_mut(position)?.name = Some(name);
+            let event = self.events.get_mut(position)?;
+            event.name = Some(name);
+            if id.is_some() && event.ids.first() == id.as_ref() {
+                event.ids.extend(ids.iter().skip(event.ids.len()));
+            }
         }
         Some(())
     }

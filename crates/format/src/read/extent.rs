@@ -41,6 +41,7 @@ impl Extent {
 
 /// The hardware trace that follows an AUXTRACE record. It can be larger than memory.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Payload {
     /// It is still in the file.
     InFile(Extent),

@@ -12,7 +12,7 @@ use super::input::{Input, Source};
 use super::{Reader, simpleperf};
 use crate::attr::EventType;
 use crate::bytes::Endian;
-use crate::error::Error;
+use crate::error::{Damage, DamageKind, Error};
 use crate::layout::PIPE_HEADER;
 use crate::metadata::{Feature, Metadata};
 
@@ -29,8 +29,19 @@ impl Reader {
             );
         }
         let mut reader = Self::from_file(File::open(path.join("data"))?)?;
-        for part in (0..).map(|number| path.join(format!("data.{number}"))).take_while(|part| part.is_file())
-        {
+        let number_of =
+            |part: &Path| part.file_name()?.to_str()?.strip_prefix("data.")?.parse::<usize>().ok();
+        let entries = path.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        let mut parts: Vec<_> = entries
+            .iter()
+            .filter(|part| part.is_file())
+            .filter_map(|part| Some((number_of(part)?, part)))
+            .collect();
+        parts.sort();
+        if parts.last().is_some_and(|&(last, _)| last >= parts.len()) {
+            reader.damage.push(Damage { offset: 0, kind: DamageKind::MissingPart });
+        }
+        for (_, part) in parts {
             let file = File::open(part)?;
             let end = file.metadata()?.len();
             reader.size = reader.size.map(|size| size + end);

@@ -30,7 +30,7 @@ pub(super) fn absorb(raw: &RawRecord<'_>, metadata: &mut Metadata, codec: &mut C
                 metadata.features.insert(feature, from.rest.to_vec());
             }
             if feature == Feature::EVENT_DESC {
-                metadata.read_event_names();
+                describe_events(metadata, codec);
             }
         }
         RecordType::BUILD_ID => {
@@ -44,7 +44,7 @@ pub(super) fn absorb(raw: &RawRecord<'_>, metadata: &mut Metadata, codec: &mut C
             section.truncate(usize::try_from(offset).ok()?);
             section.extend_from_slice(from.take(length.into())?);
             if Feature(feature) == Feature::EVENT_DESC {
-                metadata.read_event_names();
+                describe_events(metadata, codec);
             }
         }
         RecordType::EVENT_TYPE => {
@@ -65,4 +65,10 @@ pub(super) fn absorb(raw: &RawRecord<'_>, metadata: &mut Metadata, codec: &mut C
         }
     }
     Some(())
+}
+
+fn describe_events(metadata: &mut Metadata, codec: &mut Codec) {
+    if metadata.read_event_names().is_some() {
+        *codec = Codec::new(metadata);
+    }
 }

@@ -26,6 +26,7 @@ impl Branch {
 
     /// Whether code could have run from its target to `next` without taking a branch.
     #[inline]
+    #[doc(hidden)]
     pub fn runs_on_to(&self, next: &Self) -> bool {
         const LONGEST_RUN: u64 = 1 << 16;
         next.from.wrapping_sub(self.to) < LONGEST_RUN

@@ -49,7 +49,7 @@ pub struct Sample<'a> {
     pub stream_id: u64,
     /// The CPU; -1 if not recorded.
     pub cpu: i32,
-    /// The count since the last sample; the event's fixed period if not recorded.
+    /// The count since the last sample; if not recorded, as in perf, the event's period or frequency.
     pub period: u64,
     /// Counter values.
     pub read: Counts<'a>,
@@ -85,6 +85,7 @@ pub struct Sample<'a> {
 
 /// Sampled registers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Registers<'a> {
     /// 1 for a 32-bit task, 2 for a 64-bit one, 0 if there are no registers.
     pub abi: u64,
@@ -95,6 +96,11 @@ pub struct Registers<'a> {
 }
 
 impl<'a> Registers<'a> {
+    /// Registers with these fields.
+    pub fn new(abi: u64, mask: u64, values: Words<'a>) -> Self {
+        Self { abi, mask, values }
+    }
+
     /// The register with the given number.
     #[inline]
     pub fn get(&self, number: u32) -> Option<u64> {

@@ -60,8 +60,18 @@ impl<'a> Payload<'a> {
     }
 
     pub(super) fn choose<'e>(&self, [condition, yes, no]: &'e [Expression; 3]) -> Option<&'e Expression> {
-        // The address of an array or a string is never null.
         let holds = self.number(condition).map(|number| number.bits != 0);
-        Some(if holds.or_else(|| self.bytes(condition).map(|_| true))? { yes } else { no })
+        // The address of an array or a string is never null. Evaluating any other condition again would take twice as
+        // long for each level of nesting.
+        let is_address = || {
+            let inner = |expression: &&'e Expression| {
+                if let Expression::Cast(_, inner) = expression { Some(&**inner) } else { None }
+            };
+            let bare = std::iter::successors(Some(condition), inner).last()?;
+            matches!(bare, Expression::Field(_) | Expression::Text(_))
+                .then(|| self.bytes(bare))?
+                .map(|_| true)
+        };
+        Some(if holds.or_else(is_address)? { yes } else { no })
     }
 }

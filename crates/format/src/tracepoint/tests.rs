@@ -70,6 +70,16 @@ fn check(source: &str, expected: &str) {
     check_with(&(), source, expected);
 }
 
+#[test]
+fn nested_conditions_are_each_evaluated_once() {
+    for innermost in ["REC->level", "REC->tag", "1 / 0"] {
+        let nested = (0..45).fold(innermost.to_owned(), |inner, _| format!("({inner} ? 1 : 0)"));
+        let text =
+            printed(section(Endian::Little, 8, &format!("\"%d\", {nested}")), &payload(Endian::Little), &());
+        assert_eq!(text == "1", innermost != "1 / 0", "{text}");
+    }
+}
+
 /// Names one function and conceals what is physical or in the upper half.
 struct Discreet;
 

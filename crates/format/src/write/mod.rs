@@ -119,12 +119,18 @@ impl Writer {
         Ok(())
     }
 
-    /// Adds an AUXTRACE record and its trace, which is cut or padded to the size in the record.
+    /// Adds an AUXTRACE record and its trace, which is cut to the size in the record. If it is shorter, the record
+    /// is given its size, padded to a whole word.
     pub fn write_trace(&mut self, record: &[u8], trace: &Payload) -> io::Result<()> {
         self.compress_waiting()?;
         self.traces.push(Span { offset: self.size(), size: record.len() as u64 });
-        self.write_plain(record)?;
-        let size = crate::Words::new(record, self.endian).get(1).unwrap_or(0);
+        let stated = crate::Words::new(record, self.endian).get(1).unwrap_or(0);
+        let (size, mut mended) = (stated.min(trace.len().next_multiple_of(8)), Vec::new());
+        Sink::new(&mut mended, self.endian)
+            .put(record.get(..8).unwrap_or_default())
+            .put(size)
+            .put(record.get(16..).unwrap_or_default());
+        self.write_plain(mended.get(..record.len()).unwrap_or(record))?;
         let mut piece = Vec::new();
         for start in (0..size).step_by(BUFFER) {
             piece.clear();

@@ -11,12 +11,18 @@ const MOST_IN_RECORD: usize = 65_000;
 
 pub(super) fn write_events(metadata: &Metadata, to: &mut Sink<'_>) -> Result<(), RecordError> {
     to.put(MAGIC).put(PIPE_HEADER);
+    // perf 6.1 looks for the ids at the end of the attribute as it knows it.
+    let attr_size = metadata.attr_size().max(128);
     metadata.events.iter().try_for_each(|event| {
-        // perf 6.1 looks for the ids at the end of the attribute as it knows it.
-        let attr = event.attr.to_sized_bytes(to.endian, metadata.attr_size().max(128));
+        let attr = event.attr.to_sized_bytes(to.endian, attr_size);
         write_record(to, RecordType::ATTR, 0, |to| {
             to.put(&attr[..]);
-            event.ids.iter().for_each(|&id| _ = to.put(id));
+            // Any more are in EVENT_DESC.
+            event
+                .ids
+                .iter()
+                .take(MOST_IN_RECORD.saturating_sub(attr_size) / 8)
+                .for_each(|&id| _ = to.put(id));
         })
     })
 }

@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::process::ExitCode;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use perfscope_analysis::addresses::StandIn;
 use perfscope_analysis::annotate::{Line, Listing, Place};
 use perfscope_analysis::profile::{EventId, FunctionId, Profile};
@@ -70,6 +70,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     out.flush()?;
     if let Some(wanted) = wanted.filter(|_| shown == 0) {
+        let has_samples = profile.entries.iter().any(|entry| is_wanted(profile[entry.leaf].function));
+        ensure!(
+            !has_samples,
+            "{} has less than {limit}% of the samples; lower --percent-limit",
+            printable(wanted)
+        );
         let names = profile.functions.iter().filter_map(|function| function.name.clone());
         let nearest = perfscope_events::nearest(wanted, names).join(", ");
         let advice = if nearest.is_empty() {

@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(id = "before", value_name = "OLD", default_value = "perf.data.old", conflicts_with = "old")]
     before: PathBuf,
     /// The same after the change
-    #[arg(id = "after", value_name = "NEW", default_value = "perf.data")]
+    #[arg(id = "after", value_name = "NEW", default_value = "perf.data", conflicts_with = "new")]
     after: PathBuf,
     /// Repeated runs before the change
     #[arg(long, value_name = "FILE", num_args = 1.., requires = "new")]
@@ -157,9 +157,12 @@ impl Args {
         let profile = source.profile(&detail)?;
         // Costs are absolute, so missing samples would pass for a change.
         let is_incomplete = profile.trust.is_damaged()
-            || profile.trust.findings.iter().any(|finding| {
-                matches!(&*finding.kind, "lost_samples" | "throttled")
-                    && finding.share > Some(self.fail_above.unwrap_or(100.0).max(1.0) / 100.0)
+            || profile.trust.findings.iter().any(|finding| match &*finding.kind {
+                "repaired_input" | "damaged_original" | "size_limit" => true,
+                "lost_samples" | "throttled" => {
+                    finding.share > Some(self.fail_above.unwrap_or(100.0).max(1.0) / 100.0)
+                }
+                _ => false,
             });
         ensure!(
             self.force || !is_incomplete,

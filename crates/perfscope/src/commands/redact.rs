@@ -31,7 +31,7 @@ pub(crate) struct Args {
     #[arg(short, long, value_name = "FILE", required_unless_present = "check")]
     output: Option<PathBuf>,
     /// Write nothing: list what the input gives away, and exit 1 if anything
-    #[arg(long, conflicts_with_all = ["output", "compress"])]
+    #[arg(long, conflicts_with_all = ["output", "compress", "symfs", "kallsyms", "vmlinux"])]
     check: bool,
     /// Remove these too; with --check, count them as given away
     #[arg(long, value_name = "DETAILS", value_delimiter = ',')]
@@ -62,11 +62,14 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         (removes(Detail::HostName), removes(Detail::CommandLine), removes(Detail::Paths));
     match &args.output {
         Some(path) => write(&args, path, details).map(|()| ExitCode::SUCCESS),
-        None => check(&args.input, details),
+        None => check(&args, details),
     }
 }
 
-fn check(input: &InputArgs, details: Details) -> anyhow::Result<ExitCode> {
+fn check(args: &Args, details: Details) -> anyhow::Result<ExitCode> {
+    let input = &args.input;
+    let removed = args.remove.iter().filter_map(clap::ValueEnum::to_possible_value);
+    let removed: String = removed.map(|detail| format!(" --remove {}", detail.get_name())).collect();
     let mut secrets = redact::check(input.reader()?, details).map_err(|error| input.blame(error))?;
     secrets.extend(redact::beside_recording(input.path()));
     let is_unsafe = secrets.iter().any(Secret::is_given_away);
@@ -74,7 +77,7 @@ fn check(input: &InputArgs, details: Details) -> anyhow::Result<ExitCode> {
         let name = input.path().display();
         list(out, &format!("{name} gives away:"), secrets.iter().filter(|secret| secret.is_given_away()))?;
         if is_unsafe {
-            writeln!(out, "Remedy: perfscope redact -i {name} -o public.data")?;
+            writeln!(out, "Remedy: perfscope redact -i {name} -o public.data{removed}")?;
         } else {
             writeln!(out, "{name} gives away no address.")?;
         }
@@ -110,7 +113,6 @@ fn write(args: &Args, path: &Path, details: Details) -> anyhow::Result<()> {
 fn refuse_output(input: &Path, path: &Path) -> anyhow::Result<()> {
     let is_terminal = output::is_standard_output(path) && io::stdout().is_terminal();
     ensure!(!is_terminal, "a recording is not text; redirect standard output, or name a file with -o");
-    let input = if input == Path::new("-") { Path::new("/dev/stdin") } else { input };
     let path = if output::is_standard_output(path) { Path::new("/dev/stdout") } else { path };
     let parts = fs::read_dir(input).into_iter().flatten().flatten().map(|part| part.path());
     parts.chain([input.into()]).try_for_each(|part| output::check(path, Some(&part)))

@@ -24,6 +24,10 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
+    ensure!(
+        args.output.is_some() || args.input.path() != "-",
+        "standard input has no name to add to; name the result with -o"
+    );
     let mut reader = args.input.reader()?;
     let path = args.output.unwrap_or_else(|| args.input.path().with_added_extension("repaired"));
     let is_file = !output::is_standard_output(&path) && path.metadata().map_or(true, |old| old.is_file());

@@ -78,7 +78,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.header.is_wanted() {
         header::write(recording.metadata(), args.source.addresses.policy()?, &mut out)?;
     }
-    if !args.header.header_only {
+    if args.header.header_only {
+        input.warn_of(recording.damage())?;
+    } else {
         let watched = recording.progress();
         let print = || recording.script(&args.options(), &mut out);
         // Text that scrolls by shows progress enough.

@@ -70,9 +70,12 @@ pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let ((opened, has_opened), (sender, profiles)) = (mpsc::channel(), mpsc::sync_channel(1));
     thread::scope(|scope| {
         let recorder = scope.spawn(|| {
-            args.recording.record(&ContentArgs::live(), Output::stream(pipe), Stdout::Inherit, move |_| {
-                _ = opened.send(())
-            })
+            args.recording.record(
+                &ContentArgs::live(live.detail().cpus),
+                Output::stream(pipe),
+                Stdout::Inherit,
+                move |_| _ = opened.send(()),
+            )
         });
         // If the kernel refuses, the screen is left as it is.
         if has_opened.recv().is_err() {

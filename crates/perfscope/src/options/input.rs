@@ -154,6 +154,13 @@ impl SourceArgs {
     }
 
     fn configure(&self, recording: Recording) -> anyhow::Result<Recording> {
+        if self.trace.is_given() && !recording.has_trace() {
+            writeln!(
+                io::stderr(),
+                "perfscope: warning: {} has no Intel PT trace, so --itrace does nothing",
+                name(self.input.path())
+            )?;
+        }
         Ok(self
             .trace
             .apply(recording)
@@ -190,6 +197,10 @@ impl SourceArgs {
                 "{} holds folded stacks, which cannot be filtered; filter when exporting them",
                 name(self.input.path())
             ),
+            Opened::Folded(_) if self.names.max_stack() != usize::MAX || self.trace.is_given() => bail!(
+                "{} holds folded stacks, which take no --max-stack or --itrace; give those when exporting them",
+                name(self.input.path())
+            ),
             folded => Ok(folded),
         }
     }
@@ -218,7 +229,7 @@ fn name(path: &Path) -> String {
 fn explain(path: &Path, error: Error) -> anyhow::Error {
     let remedy = match &error {
         Error::Format(perfscope_format::Error::Io(error)) => match error.kind() {
-            io::ErrorKind::NotFound => "; make it with `perfscope record`, or name another with -i",
+            io::ErrorKind::NotFound => "; make it with `perfscope record`, or name another",
             io::ErrorKind::PermissionDenied => {
                 "; a recording is private to whoever made it, so read it as that user or chown it"
             }

@@ -14,11 +14,6 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 /// Does `work`, and after a second shows its progress if standard error is a terminal.
 pub(crate) fn showing<T>(progress: Arc<Progress>, work: impl FnOnce() -> T) -> T {
-    showing_bytes(move || progress.bytes(), work)
-}
-
-/// The same for work whose `bytes` gives how many are done, and how many there are if that is known.
-pub(crate) fn showing_bytes<T>(bytes: impl Fn() -> (u64, Option<u64>) + Send, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();
     }
@@ -29,7 +24,7 @@ pub(crate) fn showing_bytes<T>(bytes: impl Fn() -> (u64, Option<u64>) + Send, wo
             if !still_works_after(PATIENCE) {
                 return;
             }
-            let size = bytes().1;
+            let size = progress.bytes().1;
             let template = if size.is_some() {
                 "{spinner} reading {wide_bar} {percent}%"
             } else {
@@ -39,7 +34,7 @@ pub(crate) fn showing_bytes<T>(bytes: impl Fn() -> (u64, Option<u64>) + Send, wo
                 ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
             let bar = ProgressBar::new(size.unwrap_or(0)).with_style(style);
             while still_works_after(REDRAW) {
-                bar.set_position(bytes().0);
+                bar.set_position(progress.bytes().0);
                 bar.tick();
             }
             bar.finish_and_clear();

@@ -242,3 +242,13 @@ fn doctor_reads_a_counter_and_has_a_fix_for_each_denial() {
     assert!(checks.iter().any(|check| check["name"] == "sample rate" && check["status"] != "missing"));
     assert!(checks.iter().all(|check| check["status"] != "denied" || check["fix"].is_string()));
 }
+
+#[test]
+fn counts_and_status_outlive_a_failed_hook_and_an_ignored_sigchld() {
+    let ran = run("stat -e page-faults --post false", "true");
+    assert!(ran.code == Some(1) && ran.stderr.contains("page-faults"), "{}", ran.stderr);
+
+    let line =
+        format!("trap '' CHLD; exec {} stat -e page-faults sh -c 'exit 3'", env!("CARGO_BIN_EXE_perfscope"));
+    assert_eq!(Command::new("bash").args(["-c", &line]).output().unwrap().status.code(), Some(3));
+}

@@ -187,3 +187,67 @@ fn standard_input_may_be_a_seekable_recording_in_a_pipe() {
     let output = command(Path::new("/"), "script").stdin(source.stdout.take().unwrap()).output().unwrap();
     assert!(source.wait().unwrap().success() && output.stdout == run(&folder, "script").1.as_bytes());
 }
+
+#[test]
+fn a_flag_that_can_do_nothing_is_refused_or_told_of() {
+    let folder = recorded();
+    fs::write(folder.path().join("folded"), "main;a 1\n").unwrap();
+    let whole = fs::read(folder.path().join("perf.data")).unwrap();
+    fs::write(folder.path().join("cut"), &whole[..whole.len() / 2]).unwrap();
+    assert_eq!(run(&folder, "repair -i cut -o repaired").0, 0);
+    for (line, status, said) in [
+        ("report --itrace=i1i", 0, "--itrace does nothing"),
+        ("report --stats --sort sym", 2, "--sort"),
+        ("report -i cut --header-only --strict", 1, "--strict"),
+        ("script -i cut --header-only", 0, "warning"),
+        ("report -i folded --sort cpu", 1, "only names"),
+        ("export -i folded --max-stack 1", 1, "--max-stack"),
+        ("redact --check --symfs /", 2, "--symfs"),
+        ("diff perf.data absent --new perf.data", 2, "--new"),
+        ("diff perf.data repaired", 2, "lacks too many samples"),
+        ("repair -i -", 1, "-o"),
+        ("record --kernel-callchains --call-graph dwarf true", 1, "nothing to unwind"),
+        ("profile --keep - true", 1, "--keep needs a file"),
+    ] {
+        let (code, _, remarks) = run(&folder, line);
+        assert!(code == status && remarks.contains(said), "{line}: {code}: {remarks}");
+    }
+}
+
+#[test]
+fn a_diff_graph_tells_of_every_run() {
+    let (whole, lossy) = (recorded_with(3000, 0), recorded_with(3000, 7));
+    let line = format!(
+        "diff -o graph.svg --old perf.data {} --new perf.data",
+        lossy.path().join("perf.data").display()
+    );
+    assert_eq!(run(&whole, &line).0, 0);
+    assert!(fs::read_to_string(whole.path().join("graph.svg")).unwrap().contains("7 samples"));
+}
+
+#[test]
+fn no_spelling_of_an_output_overwrites_an_input() {
+    let folder = recorded();
+    let path = folder.path().join("perf.data");
+    let before = fs::read(&path).unwrap();
+    for line in [
+        "export --format folded -i - -o perf.data",
+        "repair -i - -o ./perf.data",
+        "redact -i - -o perf.data",
+        "profile --keep new -o ./new true",
+        "record -o new --control fifo:perf.data,perf.data true",
+    ] {
+        let output = command(folder.path(), line).stdin(File::open(&path).unwrap()).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{line}");
+        assert!(fs::read(&path).unwrap() == before && !folder.path().join("new").exists(), "{line}");
+    }
+}
+
+#[test]
+fn a_name_between_separators_is_one_cell() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("folded"), "say \"a,b\" 1\n").unwrap();
+    let row = |flags| run(&folder, &format!("report -i folded -q -g none --no-children -s sym {flags}")).1;
+    assert_eq!(row("-t ,").trim(), "100.00%,\"[.] say \"\"a.b\"\"\"");
+    assert!(row("-t \\t").starts_with("100.00%\t"));
+}

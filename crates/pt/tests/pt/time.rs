@@ -7,7 +7,7 @@ use crate::{BASE, image, items};
 
 /// The time after the packets, with 10 TSC ticks to a crystal tick.
 fn after(mtc_period: u8, nominal_ratio: u8, packets: &[Packet]) -> Option<u64> {
-    let mut clock = Clock::new(Timing { mtc_period, tsc_per_crystal: (20, 2), nominal_ratio });
+    let mut clock = Clock::new(Timing::new(mtc_period, (20, 2), nominal_ratio));
     packets.iter().for_each(|&packet| clock.update(packet));
     clock.now()
 }

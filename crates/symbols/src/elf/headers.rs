@@ -25,8 +25,10 @@ pub(super) fn parse<H: FileHeader<Endian = Endianness>>(bytes: Bytes) -> Result<
     let mut module_size = 0;
     let sections = table.iter().map(|header| {
         let flags = header.sh_flags(endian);
+        // Every header could point at one long name.
+        let name = table.section_name(endian, header).unwrap_or_default();
         let mut section = Section {
-            name: String::from_utf8_lossy(table.section_name(endian, header).unwrap_or_default()).into(),
+            name: String::from_utf8_lossy(name.get(..256).unwrap_or(name)).into(),
             address: header.sh_addr(endian).into(),
             offset: header.sh_offset(endian).into(),
             size: header.sh_size(endian).into(),
@@ -73,7 +75,7 @@ fn segments<H: FileHeader<Endian = Endianness>>(file: &Elf, programs: &[H::Progr
             (end.wrapping_add(padding), program.p_memsz(endian).into())
         };
         end = offset.wrapping_add(size);
-        Segment { address, offset, size, executable: program.p_flags(endian).contains(elf::PF_X) }
+        Segment { address, offset, size }
     });
     segments.collect()
 }
@@ -89,8 +91,7 @@ fn place_in_module(section: &mut Section, alignment: u64, module_size: &mut u64)
 
 fn module_segments(file: &Elf) -> Vec<Segment> {
     let code = file.sections.iter().filter(|section| section.loaded);
-    code.map(|&Section { address, offset, size, .. }| Segment { address, offset, size, executable: true })
-        .collect()
+    code.map(|&Section { address, offset, size, .. }| Segment { address, offset, size }).collect()
 }
 
 fn build_id<H: FileHeader>(mut notes: NoteIterator<'_, H>, endian: H::Endian) -> Option<Vec<u8>> {

@@ -27,8 +27,6 @@ pub struct Segment {
     pub offset: u64,
     /// The number of its bytes in that file.
     pub size: u64,
-    /// Whether it holds code.
-    pub executable: bool,
 }
 
 /// A section's header.
@@ -92,12 +90,12 @@ impl Elf {
     }
 
     /// Whether addresses have 64 bits.
-    pub fn is_64(&self) -> bool {
+    pub(crate) fn is_64(&self) -> bool {
         self.is_64
     }
 
     /// Whether the least significant byte comes first.
-    pub fn is_little_endian(&self) -> bool {
+    pub(crate) fn is_little_endian(&self) -> bool {
         self.endian == Endianness::Little
     }
 
@@ -166,7 +164,7 @@ impl Elf {
     }
 
     /// The contents of the section called `name`, expanded if compressed; empty if there is none.
-    pub fn section_data(&self, name: &str) -> Result<Bytes> {
+    pub(crate) fn section_data(&self, name: &str) -> Result<Bytes> {
         let old_style = || self.section(&format!(".zdebug_{}", name.strip_prefix(".debug_")?));
         let Some(section) = self.section(name).or_else(old_style) else { return Ok(Bytes::default()) };
         self.expanded(section).map_err(|error| Error::damaged(format_args!("{name}: {error}")))

@@ -68,7 +68,8 @@ impl JitCode {
             dumps.iter().filter_map(|file| dump::parse(file, &mut functions).err()).collect();
         let dumped = functions.len();
         functions.extend(map.split(|&byte| byte == b'\n').filter_map(map_line));
-        let positions = RangeMap::new(functions.iter().map(JitFunction::range).zip(0..));
+        // In reverse, so that a search meets the oldest of those at one address first.
+        let positions = RangeMap::new(functions.iter().map(JitFunction::range).zip(0..functions.len()).rev());
         Self { functions, dumped, positions, damage: errors.into_iter().next() }
     }
 

@@ -33,6 +33,13 @@ fn aliases_are_chosen_as_perf_chooses_them() {
 }
 
 #[test]
+fn a_long_section_name_is_cut() {
+    let name = "n".repeat(5000);
+    let source = format!("__attribute__((section(\"{name}\"))) int main(void) {{}}");
+    assert!(compile(tempfile::tempdir().unwrap().path(), &source, &[]).section(&name[..256]).is_some());
+}
+
+#[test]
 fn every_byte_of_every_kind_of_stub_is_named() {
     let source = "#include <unistd.h>\nint main(void) { return getpid() + getuid(); }";
     let protection =

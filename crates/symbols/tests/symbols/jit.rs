@@ -16,6 +16,12 @@ fn a_map_takes_both_spellings_and_keeps_what_was_replaced() {
     assert_eq!([0, 1, 2].map(|position| code.replaces_another(position)), [false, false, true]);
 }
 
+#[test]
+fn one_address_may_be_used_very_often() {
+    let code = JitCode::parse(&[], "1000 20 again\n".repeat(100_000).as_bytes());
+    assert_eq!((0..100_000).filter(|&position| code.replaces_another(position)).count(), 99_999);
+}
+
 /// A function with two lines, which is loaded at 0x1000 and then moved to 0x5000.
 fn dump(big_endian: bool, line_shift: u64) -> Vec<u8> {
     let half = |value: u32| if big_endian { value.to_be_bytes() } else { value.to_le_bytes() }.to_vec();

@@ -5,8 +5,8 @@ mod pace;
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Mutex, PoisonError};
 
 use perfscope_format::record::context;
 use perfscope_pt::{Block, Fault, Item};
@@ -21,6 +21,7 @@ use super::sample::{Flags, Made, MadeList, Transfer};
 use crate::error::Error;
 use crate::recording::Context;
 use crate::trace::{Branches, Itrace, Kind, Pt, Runner};
+use crate::workers::lock;
 use pace::Pace;
 
 /// How much [`Sampler::fill`] makes at once: about what stays in a core's cache once it is text.
@@ -130,7 +131,7 @@ impl<'a> Sampler<'a> {
         then: impl FnOnce(&Made) -> T,
     ) -> Result<Option<T>, Error> {
         let turn = self.paths.take_turn();
-        self.progress.lock().unwrap_or_else(PoisonError::into_inner).fill(&turn, list, horizon)?;
+        lock(&self.progress).fill(&turn, list, horizon)?;
         Ok(list.samples.last().map(then))
     }
 }

@@ -58,7 +58,7 @@ impl Recording {
             }));
         }
         trust.samples = 0;
-        context.amend_by_traces(&mut trust);
+        context.amend(&mut trust);
         let mut rows: Vec<_> = rows.into_iter().collect();
         rows.sort_unstable_by_key(|(thread, _)| *thread);
         let finish = || {

@@ -13,7 +13,7 @@ use crate::trust::Trust;
 
 /// A row of the timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Track(u64);
+struct Track(u64);
 
 /// The values of `TrackEvent.type`.
 #[derive(Clone, Copy)]
@@ -24,19 +24,8 @@ enum Mark {
 }
 
 /// A trace that is written as it is made. Times are nanoseconds, and a track's slices must nest.
-///
-/// ```
-/// use perfscope_analysis::export::perfetto::Timeline;
-///
-/// let mut timeline = Timeline::new(Vec::new());
-/// let track = timeline.thread(7, 7, "server")?;
-/// timeline.begin(track, 1_000, "parse")?;
-/// timeline.end(track, 1_250)?;
-/// timeline.finish()?;
-/// # Ok::<(), std::io::Error>(())
-/// ```
 #[derive(Debug)]
-pub struct Timeline<W> {
+struct Timeline<W> {
     out: W,
     pending: Message,
     names: Interner<String>,
@@ -47,7 +36,7 @@ pub struct Timeline<W> {
 
 impl<W: Write> Timeline<W> {
     /// Begins a trace.
-    pub fn new(out: W) -> Self {
+    fn new(out: W) -> Self {
         let mut timeline =
             Self { out, pending: Message::default(), names: Interner::default(), tracks: 0, sequence: 0 };
         timeline.begin_sequence(|_| ());
@@ -55,48 +44,47 @@ impl<W: Write> Timeline<W> {
     }
 
     /// Names a process.
-    pub fn process(&mut self, pid: i32, name: &str) -> io::Result<Track> {
+    fn process(&mut self, pid: i32, name: &str) -> io::Result<Track> {
         self.describe(|track| _ = track.message(3, |process| _ = process.signed(1, pid).text(6, name)))
     }
 
     /// Adds the track of a thread.
-    pub fn thread(&mut self, pid: i32, tid: i32, name: &str) -> io::Result<Track> {
+    fn thread(&mut self, pid: i32, tid: i32, name: &str) -> io::Result<Track> {
         self.describe(|track| {
             _ = track.message(4, |thread| _ = thread.signed(1, pid).signed(2, tid).text(5, name))
         })
     }
 
     /// Adds a track that belongs to no thread.
-    pub fn track(&mut self, name: &str) -> io::Result<Track> {
+    fn track(&mut self, name: &str) -> io::Result<Track> {
         self.describe(|track| _ = track.text(2, name))
     }
 
     /// Opens a slice inside those that are open.
-    pub fn begin(&mut self, track: Track, time: u64, name: &str) -> io::Result<()> {
+    fn begin(&mut self, track: Track, time: u64, name: &str) -> io::Result<()> {
         self.mark(track, time, Mark::Begin, Some(name), None)
     }
 
     /// Closes the innermost slice.
-    pub fn end(&mut self, track: Track, time: u64) -> io::Result<()> {
+    fn end(&mut self, track: Track, time: u64) -> io::Result<()> {
         self.mark(track, time, Mark::End, None, None)
     }
 
     /// Marks a moment.
-    pub fn instant(&mut self, track: Track, time: u64, name: &str) -> io::Result<()> {
+    fn instant(&mut self, track: Track, time: u64, name: &str) -> io::Result<()> {
         self.mark(track, time, Mark::Instant, Some(name), None)
     }
 
     /// Adds a track that holds the trust summary.
-    pub fn trust(&mut self, time: u64, trust: &Trust) -> io::Result<()> {
+    fn trust(&mut self, time: u64, trust: &Trust) -> io::Result<()> {
         let track = self.track("Trust summary")?;
         self.instant(track, time, &trust.to_string())
     }
 
-    /// Writes what is pending, and gives the output back.
-    pub fn finish(mut self) -> io::Result<W> {
+    /// Writes what is pending.
+    fn finish(mut self) -> io::Result<()> {
         self.write_pending()?;
-        self.out.flush()?;
-        Ok(self.out)
+        self.out.flush()
     }
 
     fn describe(&mut self, fill: impl FnOnce(&mut Message)) -> io::Result<Track> {

@@ -70,7 +70,7 @@ pub fn write(out: impl Write + Send, profile: &Profile) -> io::Result<()> {
             samples.encode(entries, totals, out)
         })?;
     }
-    timeline.finish().map(drop)
+    timeline.finish()
 }
 
 /// One event's samples, whose stacks its sequence has been told.

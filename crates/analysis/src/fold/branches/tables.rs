@@ -52,7 +52,7 @@ impl Tables {
     }
 
     pub(super) fn finish(mut self, context: &Context, unresolved: &Unresolved) -> Profile {
-        context.amend_by_traces(&mut self.profile.trust);
+        context.amend(&mut self.profile.trust);
         self.profile.trust.findings.extend(unresolved.findings(context));
         self.profile
     }

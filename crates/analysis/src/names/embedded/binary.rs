@@ -1,14 +1,13 @@
 //! The stored names of one binary. Tables refer to each other by position plus one, with 0 for none.
 
-use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
 use perfscope_symbols::{SourceFrame, Symbol};
-use rustc_hash::FxHashMap;
 
 use super::Location;
 use super::codec::{Decoder, Encode, encode_fields};
+use crate::interner::Interner;
 use crate::names::binary::hex;
 use crate::names::{BinaryKey, BinaryKind, Problem};
 
@@ -109,26 +108,6 @@ fn origin(key: &BinaryKey) -> Option<u64> {
     }
 }
 
-/// Numbers distinct values from 1, in the order first seen.
-struct Table<T>(FxHashMap<T, u32>);
-
-impl<T: Hash + Eq> Table<T> {
-    fn new() -> Self {
-        Self(FxHashMap::default())
-    }
-
-    fn number(&mut self, value: T) -> u32 {
-        let next = self.0.len() as u32 + 1;
-        *self.0.entry(value).or_insert(next)
-    }
-
-    fn into_list(self) -> Vec<T> {
-        let mut list: Vec<_> = self.0.into_iter().collect();
-        list.sort_unstable_by_key(|&(_, number)| number);
-        list.into_iter().map(|(value, _)| value).collect()
-    }
-}
-
 fn numbered<T>(list: &[T], number: u32) -> Option<&T> {
     list.get((number as usize).checked_sub(1)?)
 }
@@ -145,33 +124,34 @@ impl EmbeddedBinary {
         locations.sort_unstable_by_key(|location| location.offset.wrapping_sub(origin));
         locations.dedup_by_key(|location| location.offset);
 
-        let (mut texts, mut symbols, mut frames) = (Table::new(), Table::new(), Table::new());
+        let (mut texts, mut symbols, mut frames) =
+            (Interner::default(), Interner::default(), Interner::default());
         let mut places = Vec::new();
         for location in &locations {
             let symbol = location.symbol.map_or(0, |Symbol { name, start, size }| {
-                symbols.number(StoredSymbol {
+                1 + symbols.intern(StoredSymbol {
                     start: start.wrapping_sub(origin),
                     size,
-                    name: texts.number(name),
+                    name: 1 + texts.intern(name),
                 })
             });
             let frame =
                 location.source.iter().rev().fold(0, |caller, SourceFrame { function, file, line }| {
                     let [function, file] = [function.as_deref(), file.as_deref()]
-                        .map(|text| text.map_or(0, |text| texts.number(text)));
-                    frames.number(Frame { function, file, line: *line, caller })
+                        .map(|text| text.map_or(0, |text| 1 + texts.intern(text)));
+                    1 + frames.intern(Frame { function, file, line: *line, caller })
                 });
             // Without KASLR, the kernel's ELF addresses are its real ones.
             let to_address =
                 location.address.filter(|_| origin == 0).map(|address| address.wrapping_sub(location.offset));
             places.push(Place { offset: location.offset.wrapping_sub(origin), to_address, symbol, frame });
         }
-        let texts = texts.into_list().into_iter().map(str::to_owned).collect();
+        let texts = texts.into_values().into_iter().map(str::to_owned).collect();
         Some(Self {
             identity,
             texts,
-            symbols: symbols.into_list(),
-            frames: frames.into_list(),
+            symbols: symbols.into_values(),
+            frames: frames.into_values(),
             places,
             ..Self::default()
         })

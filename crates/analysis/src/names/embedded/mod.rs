@@ -13,7 +13,7 @@ use perfscope_symbols::{SourceFrame, Symbol};
 use rayon::prelude::*;
 
 use self::codec::{Decoder, Encode};
-use super::jit::plain_key;
+use super::jit::jit_key;
 use super::{BinaryKey, BinaryKind, Names, Problem};
 
 const NAME: &str = "names";
@@ -53,14 +53,15 @@ impl Disguise for () {}
 /// Places in the kernel and in modules are kept as distances from the reference symbol and the base in
 /// their [`BinaryKey`], so the section holds no kernel address, and stays true if those are moved.
 #[derive(Debug, Default, PartialEq)]
-pub struct EmbeddedNames {
+pub(crate) struct EmbeddedNames {
     binaries: Vec<Arc<EmbeddedBinary>>,
 }
 
 impl EmbeddedNames {
     /// Adds the binary that a reader will know as `key`. Its `locations` come from
     /// [`BinaryNames::location`](super::BinaryNames::location), and may be edited first.
-    pub fn add<'a>(&mut self, key: &BinaryKey, locations: impl IntoIterator<Item = Location<'a>>) {
+    #[cfg(test)]
+    pub(crate) fn add<'a>(&mut self, key: &BinaryKey, locations: impl IntoIterator<Item = Location<'a>>) {
         self.binaries.extend(EmbeddedBinary::new(key, locations).map(Arc::new));
     }
 
@@ -114,7 +115,7 @@ impl EmbeddedNames {
     }
 
     /// Puts the section into `metadata`, in place of any that was there.
-    pub fn store(&self, metadata: &mut Metadata) {
+    pub(crate) fn store(&self, metadata: &mut Metadata) {
         let mut bytes = Vec::new();
         self.binaries.encode(&mut bytes);
         metadata.set_private(PrivateSection { name: NAME, version: VERSION, bytes: &bytes });
@@ -140,7 +141,7 @@ impl EmbeddedNames {
 
     /// The position, moment and range of each stored function that replaced another in a process.
     pub(super) fn jit_reloads(&self, pid: i32) -> impl Iterator<Item = (u64, u64, Range<u64>)> {
-        let path = plain_key(pid).path;
+        let path = jit_key(pid).path;
         self.binaries.iter().filter_map(move |binary| binary.as_reload(&path))
     }
 

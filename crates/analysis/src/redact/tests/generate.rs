@@ -124,7 +124,7 @@ impl Shape {
                 Words::store(frames.into_iter().chain([context::USER_DEFERRED, heap]), &mut chain);
             sample.branches =
                 BranchStack::store([Branch { from: address, to: module, flags: 1 }], &mut branches);
-            sample.regs_user = Registers { abi: 2, mask: 1, values: Words::store([address], &mut registers) };
+            sample.regs_user = Registers::new(2, 1, Words::store([address], &mut registers));
             (sample.regs_intr, sample.raw, sample.stack_user, sample.aux) =
                 (sample.regs_user, &bytes, &bytes, &bytes);
             let callchain = sample.regs_user.values;

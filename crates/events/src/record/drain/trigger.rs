@@ -6,6 +6,7 @@ use std::path::Path;
 use perfscope_format::{Attr, AttrFlags, EventType};
 
 use super::Rings;
+use crate::catalogue::breakpoint::{CODE_LENGTH, EXECUTE};
 use crate::kernel::KernelRef;
 use crate::record::plan::{Plan, Planned, Role};
 use crate::record::preamble::parse_mapping;
@@ -21,7 +22,6 @@ pub(crate) fn arm(
     path: &Path,
     offset: u64,
 ) -> Result<Rings> {
-    const ON_EXECUTION: u32 = 4;
     let threads = target.threads(kernel)?;
     let pid = match (threads.first(), threads.last()) {
         (Some(first), Some(last)) if first.pid == last.pid => first.pid,
@@ -35,8 +35,8 @@ pub(crate) fn arm(
         };
         Error::Invalid(format!("process {pid} has not mapped that code of {}; {remedy}", path.display()))
     })?;
-    attr.config2 = if cfg!(target_arch = "aarch64") { 4 } else { size_of::<usize>() as u64 };
-    (attr.bp_type, attr.sample_period, attr.wakeup) = (ON_EXECUTION, 1, 1);
+    attr.config2 = CODE_LENGTH;
+    (attr.bp_type, attr.sample_period, attr.wakeup) = (EXECUTE, 1, 1);
     attr.flags = AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_HV;
     attr.flags.set(AttrFlags::INHERIT, settings.inherit && !settings.per_thread);
 

@@ -17,6 +17,10 @@ pub(super) struct Carry {
     processes: BTreeMap<i32, Process>,
     /// Records by the address of the kernel code that they name.
     kernel_symbols: BTreeMap<u64, Vec<u8>>,
+    /// Records by the id of the cgroup whose path they give.
+    cgroups: BTreeMap<u64, Vec<u8>>,
+    /// The same by the process and thread whose namespaces they give.
+    namespaces: BTreeMap<(i32, i32), Vec<u8>>,
     /// Records that an older one from another ring may yet precede, with their times.
     recent: Vec<(u64, Vec<u8>)>,
     /// The latest time before the current batch. Nothing older is still to come.
@@ -41,7 +45,7 @@ impl Carry {
                 R::SAMPLE => {
                     latest = latest.max(codec.sample_event_and_time(&raw).map_or(0, |(_, time)| time))
                 }
-                R::MMAP | R::MMAP2 | R::COMM | R::FORK | R::EXIT | R::KSYMBOL => {
+                R::MMAP | R::MMAP2 | R::COMM | R::FORK | R::EXIT | R::KSYMBOL | R::CGROUP | R::NAMESPACES => {
                     let time = codec.sample_id(&raw).time;
                     latest = latest.max(time);
                     self.recent.push((time, raw.bytes().to_vec()));
@@ -85,6 +89,8 @@ impl Carry {
                 self.processes.entry(task.pid).or_default().names.insert(task.tid, name);
                 self.ended.remove(&(task.pid, task.tid));
             }
+            Ok(Record::Cgroup(cgroup)) => _ = self.cgroups.insert(cgroup.id, raw.bytes().to_vec()),
+            Ok(Record::Namespaces(of)) => _ = self.namespaces.insert((of.pid, of.tid), raw.bytes().to_vec()),
             Ok(Record::Exit(task)) => _ = self.ended.insert((task.pid, task.tid)),
             Ok(Record::Ksymbol(symbol)) if symbol.flags & KSYMBOL_GONE != 0 => {
                 self.kernel_symbols.remove(&symbol.address);
@@ -99,6 +105,7 @@ impl Carry {
     /// Writes the records that start the next file.
     pub(super) fn hand_over(&mut self, codec: &Codec, to: &mut Encoder<'_>) {
         for (pid, tid) in self.ended.drain() {
+            self.namespaces.remove(&(pid, tid));
             let is_over = self.processes.get_mut(&pid).is_some_and(|process| {
                 process.names.remove(&tid);
                 process.names.is_empty()
@@ -117,7 +124,7 @@ impl Carry {
                 }
             }
         }
-        to.records
-            .extend(self.kernel_symbols.values().chain(self.recent.iter().map(|(_, bytes)| bytes)).flatten());
+        let whole = self.kernel_symbols.values().chain(self.cgroups.values()).chain(self.namespaces.values());
+        to.records.extend(whole.chain(self.recent.iter().map(|(_, bytes)| bytes)).flatten());
     }
 }

@@ -13,7 +13,7 @@ use std::ffi::CString;
 
 pub(crate) use abilities::Abilities;
 pub use names::{parse_branch_filter, parse_registers};
-use perfscope_format::{Attr, AttrFlags, ReadFormat, SampleType as Field};
+use perfscope_format::{Attr, AttrFlags, EventType, ReadFormat, SampleType as Field};
 
 use super::remarks::{self, Remark};
 use super::{Settings, pt};
@@ -105,6 +105,14 @@ impl Plan {
             plan.remarks.extend(uprobes.map(|planned| remarks::uprobe_follows_tasks(&planned.event.name)));
         }
         plan.limit_frequencies(kernel, settings)?;
+        for planned in &mut plan.events {
+            plan.remarks.extend(planned.limit_clock_period());
+            // A tracepoint may fire with the registers of user space, as a uprobe's does.
+            let never_fires = planned.attr.kind == EventType::SOFTWARE
+                && planned.event.happens_only_in_kernel()
+                && planned.attr.flags.contains(AttrFlags::EXCLUDE_KERNEL);
+            plan.remarks.extend(never_fires.then(|| remarks::never_fires(&planned.event.name)));
+        }
         pt::configure(kernel, &mut plan.events, settings)?;
 
         let is_traced = plan.trace().is_some();

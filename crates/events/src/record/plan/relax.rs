@@ -7,8 +7,6 @@ use crate::kernel::KernelRef;
 use crate::record::remarks::{self, Remark};
 use crate::{Cause, Cpus};
 
-/// The software events that happen only in the kernel: context switches, migrations, cgroup switches.
-const KERNEL_ONLY: [u64; 3] = [3, 4, 11];
 const GUEST_OR_HOST: AttrFlags = AttrFlags::EXCLUDE_GUEST.union(AttrFlags::EXCLUDE_HOST);
 
 impl Planned {
@@ -41,6 +39,7 @@ impl Planned {
             let cause = if kernel.has_core_pmu() { Cause::Unsupported(errno) } else { Cause::NoPmu };
             said.push(remarks::substituted(&self.event.name, &self.attr, &cause));
             self.become_clock();
+            said.extend(self.limit_clock_period());
         } else {
             return false;
         }
@@ -51,7 +50,7 @@ impl Planned {
     fn may_narrow(&self) -> bool {
         let attr = &self.attr;
         let needs_kernel = attr.kind == EventType::TRACEPOINT
-            || attr.kind == EventType::SOFTWARE && KERNEL_ONLY.contains(&attr.config)
+            || self.event.happens_only_in_kernel()
             || self.event.probe.is_some();
         let has_level = attr.flags.intersects(AttrFlags::EXCLUDE_KERNEL | AttrFlags::EXCLUDE_USER);
         !(needs_kernel || has_level || self.event.privilege_given)
@@ -64,6 +63,17 @@ impl Planned {
         let name = &mut self.event.name;
         let has_letters = self.attr.kind != EventType::BREAKPOINT && name.contains([':', '/']);
         name.push_str(if has_letters { "u" } else { ":u" });
+    }
+
+    /// The kernel lengthens a shorter period without a word, and each sample would then weigh too little.
+    pub(super) fn limit_clock_period(&mut self) -> Option<Remark> {
+        const LEAST: u64 = 10_000;
+        let attr = &mut self.attr;
+        let is_clock =
+            attr.kind == EventType::SOFTWARE && attr.config <= 1 && !attr.flags.contains(AttrFlags::FREQ);
+        let asked = Some(attr.sample_period).filter(|period| is_clock && (1..LEAST).contains(period))?;
+        attr.sample_period = LEAST;
+        Some(remarks::lengthened_period(&self.event.name, asked, LEAST))
     }
 
     fn is_plain_cycles(&self) -> bool {

@@ -25,8 +25,8 @@ pub(super) fn configure(planned: &mut Planned, settings: &Settings) -> Result<()
         attr.sample_period = 1;
     } else {
         (call_graph, branches) = (settings.call_graph, settings.branches);
-        set_rate(attr, event, settings);
         attr.sample_type |= settings.fields;
+        set_rate(attr, event, settings);
         attr.sample_regs_user |= settings.user_registers;
         attr.sample_regs_intr |= settings.interrupt_registers;
     }
@@ -106,6 +106,9 @@ fn set_rate(attr: &mut Attr, event: &Event, settings: &Settings) {
     // With a fixed period, asking for the field makes the kernel sample every hit of a software event.
     if attr.flags.contains(AttrFlags::FREQ) || is_discrete && attr.sample_period == 1 {
         attr.sample_type |= Field::PERIOD;
+    } else if attr.sample_period > 1 && (is_discrete || attr.kind == EventType::SOFTWARE && !event.is_clock())
+    {
+        attr.sample_type.remove(Field::PERIOD);
     }
 }
 

@@ -136,6 +136,7 @@ fn each_file_of_a_rotation_stands_alone() {
     running.settle();
     say(0, Record::Fork(task(3)), 0, 3);
     write_mapping(&side[1], 3, "/bin/other", 5);
+    say(0, Record::Cgroup(perfscope_format::record::Cgroup { id: 9, path: Text(b"/late") }), 0, 5);
     say(1, Record::Exit(task(4)), 0, 6);
     for time in 7..10 {
         write_sample(&clock, time);
@@ -148,10 +149,14 @@ fn each_file_of_a_rotation_stands_alone() {
     let mut known = Vec::new();
     read(summary.path.clone().unwrap(), |record| match record {
         Record::Comm(comm) => known.push(format!("{} {}", comm.pid, comm.name.to_str())),
+        Record::Cgroup(cgroup) => known.push(cgroup.path.to_str().into()),
         Record::Mmap(mmap) => known.push(format!("{} {}", mmap.pid, mmap.path.to_str())),
         _ => {}
     });
-    assert_eq!(known, ["2 app", "2 /bin/app", "3 other", "3 /bin/other", "4242 app", "4242 /bin/app"]);
+    assert_eq!(
+        known,
+        ["2 app", "2 /bin/app", "3 other", "3 /bin/other", "4242 app", "4242 /bin/app", "/late"]
+    );
     assert_eq!([rotated.recv().unwrap(), summary.path.unwrap()].map(|path| census(path)[0]), [3, 1]);
 }
 

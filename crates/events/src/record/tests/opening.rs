@@ -1,11 +1,13 @@
 //! What is opened on machines and kernels of every kind.
 
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+
 use perfscope_format::{Attr, BranchSampleType as Branch, EventType, ReadFormat, SampleType};
 use rustix::param::page_size;
 
 use super::*;
 use crate::catalogue::tests::{hybrid, server};
-use crate::{Cause, Error};
+use crate::{Builder, Cause, Error};
 
 fn first_attr(kernel: &Scripted) -> Attr {
     events_on(kernel, Some(0))[0].attr.clone()
@@ -197,4 +199,56 @@ fn the_kernel_and_its_modules_are_mapped_without_overlap() {
 
     kernel.file("/proc/kallsyms", "0 T _stext\n0 T _text\n0 T _etext\n");
     assert_eq!(kinds(&record().remarks), ["hidden_kernel"]);
+}
+
+#[test]
+fn a_period_is_never_other_than_the_file_says() {
+    let opened = |kernel, event, period| {
+        let settings = Settings {
+            rate: Some(Rate::Period(period)),
+            fields: SampleType::PERIOD,
+            ..settings(kernel, event)
+        };
+        let recorder = open(kernel, settings).unwrap();
+        let attr = first_attr(kernel);
+        (
+            attr.sample_period,
+            attr.sample_type.contains(SampleType::PERIOD),
+            kinds(recorder.remarks()).join(" "),
+        )
+    };
+    assert_eq!(opened(Scripted::new(), "task-clock", 1000), (10_000, true, "lowered_frequency".into()));
+    assert_eq!(
+        opened(without_pmu(), "cycles", 1),
+        (10_000, true, "substituted_event lowered_frequency".into())
+    );
+    assert_eq!(opened(Scripted::new(), "page-faults", 100), (100, false, "".into()));
+    assert_eq!(opened(Scripted::new(), "cs:u", 1), (1, true, "excluded_event".into()));
+}
+
+#[test]
+fn threads_that_start_while_attaching_are_caught_or_told_of() {
+    for (new_threads, is_told) in [(1, false), (1_000_000, true)] {
+        let spawning = || {
+            let (kernel, started) = (Scripted::new(), AtomicI32::new(0));
+            add_process(kernel, "/bin/app".as_ref());
+            kernel.on_open(move |event| {
+                if event.tid == Some(PID as u32) {
+                    let tid = PID + 1 + started.fetch_add(1, Relaxed) % new_threads;
+                    kernel.file(format!("/proc/{PID}/task/{tid}/comm"), "new\n");
+                }
+            });
+            kernel
+        };
+        let kernel = spawning();
+        let recorder = open(kernel, settings(kernel, "cpu-clock")).unwrap();
+        assert_eq!(kinds(recorder.remarks()).contains(&"missed_threads"), is_told);
+        assert!(kernel.events().iter().any(|event| event.tid == Some(PID as u32 + 1)));
+
+        let kernel = spawning();
+        let mut builder = Builder::from_groups(Catalogue::of(kernel).parse("page-faults").unwrap());
+        builder.kernel = kernel;
+        let counters = builder.target(Target::new(Tasks::Processes(vec![PID as u32]))).inherit(true).open();
+        assert_eq!(counters.unwrap().read().unwrap().iter().all(|it| it.may_miss_threads), is_told);
+    }
 }

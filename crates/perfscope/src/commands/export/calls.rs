@@ -17,7 +17,7 @@ pub(super) fn are_wanted(args: &Args, recording: &Recording) -> bool {
 
 pub(super) fn export(source: &SourceArgs, recording: Recording, path: &Path) -> anyhow::Result<ExitCode> {
     let mut outcome = None;
-    let written = output::write(path, |out| {
+    let written = output::write_as_named(path, |out| {
         let trust = recording.call_timeline(out).map_err(|error| source.input.blame(error));
         let concluded = outcome.insert(trust.and_then(|trust| source.input.conclude(&trust)));
         // Any error keeps the old file. The one to show is in `outcome`.

@@ -5,8 +5,6 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::SystemTime;
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use perfscope_analysis::export::svg::FlameGraph;
 use perfscope_analysis::export::{Measure, firefox, folded, page, parquet, perfetto, pprof};
 use perfscope_analysis::profile::Profile;
@@ -35,14 +33,11 @@ impl<'a> Export<'a> {
 
     /// Compresses if the name says so, and tells of the events that the format has no room for.
     pub(crate) fn write(&self, path: &Path) -> anyhow::Result<()> {
-        output::write(path, |out| {
-            if self.format == Format::Pprof || path.extension().is_none_or(|extension| extension != "gz") {
-                return self.encode(out);
-            }
-            let mut gzip = io::BufWriter::new(GzEncoder::new(out, Compression::new(2)));
-            self.encode(&mut gzip)?;
-            gzip.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
-        })?;
+        match self.format {
+            // It is compressed whatever its name.
+            Format::Pprof => output::write(path, |out| self.encode(out)),
+            _ => output::write_as_named(path, |out| self.encode(out)),
+        }?;
         match choice::left_out(self.profile, &self.measure) {
             Some(note) if self.format.has_one_measure() => Ok(writeln!(io::stderr(), "{note}")?),
             _ => Ok(()),

@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use perfscope_analysis::profile::Profile;
 use perfscope_events::Stdout;
 use perfscope_events::record::Output;
@@ -54,9 +54,13 @@ pub(crate) struct Args {
 pub(crate) fn run(mut args: Args) -> anyhow::Result<ExitCode> {
     let format = Format::of_path(&args.output).unwrap_or(Format::Html);
     format.check_output(&args.output, args.keep.as_deref())?;
+    ensure!(
+        !args.keep.as_deref().is_some_and(output::is_standard_output),
+        "--keep needs a file, which is then read; to pipe a recording, use `record -o -`"
+    );
     let sampling = &mut args.recording.sampling;
     sampling.off_cpu |= args.wall;
-    if !sampling.stacks {
+    if !sampling.stacks && !sampling.kernel_callchains {
         sampling.call_graph.get_or_insert(stacks::AUTO);
     }
 

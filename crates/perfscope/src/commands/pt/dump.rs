@@ -49,11 +49,11 @@ fn parse_ratio(text: &str) -> Result<(u32, u32), &'static str> {
 
 pub(super) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
-    let mut clock = Clock::new(Timing {
-        mtc_period: args.mtc_period.unwrap_or(0),
-        tsc_per_crystal: args.tsc_ratio.unwrap_or_default(),
-        nominal_ratio: args.nominal_ratio.unwrap_or(0),
-    });
+    let mut clock = Clock::new(Timing::new(
+        args.mtc_period.unwrap_or(0),
+        args.tsc_ratio.unwrap_or_default(),
+        args.nominal_ratio.unwrap_or(0),
+    ));
     let (mut count, mut errors) = (0u64, 0u64);
     for piece in Pieces::new(args.trace.open()?, PIECE_SIZE) {
         let piece = piece.with_context(|| args.trace.cannot_read())?;

@@ -34,6 +34,7 @@ impl Code<'_> {
                     [] => bail!("{path:?} has no function {name:?}"),
                     near => bail!("{path:?} has no function {name:?}; the nearest are {near:?}"),
                 },
+                _ => bail!("{path:?} has no function {name:?}"),
             }),
             (Self::Kernel, _) => in_kallsyms(&fs::read_to_string("/proc/kallsyms")?, name),
         }

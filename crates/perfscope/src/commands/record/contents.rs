@@ -27,8 +27,10 @@ pub(crate) struct ContentArgs {
 
 impl ContentArgs {
     /// For records that are read at once, on this machine.
-    pub(crate) fn live() -> Self {
-        Self { no_names: true, ..Self::default() }
+    pub(crate) fn live(needs_cpus: bool) -> Self {
+        let mut contents = Self { no_names: true, ..Self::default() };
+        contents.fields.sample_cpu = needs_cpus;
+        contents
     }
 
     pub(super) fn apply(&self, settings: &mut Settings, target: &TargetArgs) -> anyhow::Result<()> {

@@ -46,7 +46,7 @@ pub(crate) struct Args {
     recording: RecordArgs,
     #[command(flatten)]
     files: files::FileArgs,
-    /// Check the flags and the events' names, and record nothing
+    /// Check the events and how they are to be sampled, and record nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -180,6 +180,13 @@ impl RecordArgs {
             (self.catalogue.catalogue()?, if self.sampling.off_cpu { "cpu-clock" } else { "cycles" });
         let mut settings = Settings::new(self.events.parse(&catalogue, default)?);
         self.sampling.apply(&mut settings);
+        if self.sampling.kernel_callchains
+            && !matches!(settings.call_graph, Some(CallGraph::FramePointers { .. }))
+        {
+            bail!(
+                "--kernel-callchains takes no user stacks, so there is nothing to unwind; give -g in place of --call-graph"
+            );
+        }
         contents.apply(&mut settings, &self.target)?;
         if self.sampling.off_cpu {
             stacks::add_waits(&mut settings, &catalogue, self.target.cpu.is_some())?;

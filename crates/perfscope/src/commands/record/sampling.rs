@@ -44,7 +44,7 @@ pub(crate) struct SamplingArgs {
     user_callchains: bool,
     /// Keep only the kernel frames of call stacks
     #[arg(long)]
-    kernel_callchains: bool,
+    pub(crate) kernel_callchains: bool,
 }
 
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -90,7 +90,7 @@ pub(crate) struct FieldArgs {
     transaction: bool,
     /// The CPU
     #[arg(long)]
-    sample_cpu: bool,
+    pub(super) sample_cpu: bool,
     /// The event's id
     #[arg(long)]
     sample_identifier: bool,

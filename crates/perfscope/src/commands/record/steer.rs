@@ -1,8 +1,9 @@
 //! Turns signals and `--control` into commands for the recorder.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
+use std::os::unix::fs::FileTypeExt;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
@@ -78,7 +79,11 @@ impl Control {
         };
         // Holding both ends of a FIFO keeps it open between one writer and the next.
         let open = |name| {
-            let file = File::options().read(true).write(true).open(format!("{folder}{name}"));
+            let path = format!("{folder}{name}");
+            let file = match fs::metadata(&path) {
+                Ok(found) if !found.file_type().is_fifo() => Err(io::ErrorKind::InvalidInput.into()),
+                _ => File::options().read(true).write(true).open(path),
+            };
             file.with_context(|| {
                 format!("--control {text}: cannot open '{name}', which must be a FIFO or a pipe")
             })

@@ -14,8 +14,10 @@ use perfscope_format::{Feature, Metadata, SampleType};
 use serde_json::{Map, Value, json};
 
 use super::Args;
+use super::json::circumstance;
 use super::plan::percent;
 use super::text::title;
+use crate::csv;
 use crate::terminal::progress;
 
 #[derive(Default, clap::Args)]
@@ -29,7 +31,7 @@ pub(super) struct BranchArgs {
     #[arg(long)]
     no_branch_stack: bool,
     /// Show the hottest basic blocks, with their cycles
-    #[arg(long, visible_alias = "blocks")]
+    #[arg(long)]
     #[arg(conflicts_with_all = ["children", "call_graph", "inverted", "group", "sort", "fields", "no_branch_stack"])]
     total_cycles: bool,
 }
@@ -220,11 +222,10 @@ impl<'a> Table<'a> {
             rows.iter().chain([&headings]).map(|cells| cells[column].chars().count()).max().unwrap_or(0)
         };
         let widths: Vec<usize> = (0..headings.len()).map(width).collect();
-        let line = |cells: &[Cow<'_, str>]| match args.field_separator.as_deref() {
-            // As in perf, the separator never occurs inside a cell.
+        let line = |cells: &[Cow<'_, str>]| match args.separator() {
             Some(separator) => cells
                 .iter()
-                .map(|cell| cell.trim().replace(separator, "."))
+                .map(|cell| csv::report_cell(cell.trim(), separator))
                 .collect::<Vec<_>>()
                 .join(separator),
             None => self.padded(cells, &widths),
@@ -262,12 +263,15 @@ impl<'a> Table<'a> {
     fn json(&self) -> Value {
         let (samples, spans) = self.event.unfiltered;
         let object = |row: &SpanRow<'_>| {
-            let names = self
+            let keys = self
                 .fields
                 .iter()
-                .filter_map(|field| if let Field::Key(key) = field { Some(key.name()) } else { None });
-            let mut object: Map<_, _> =
-                names.zip(&row.cells).map(|(name, text)| (name.into(), text.trim().into())).collect();
+                .filter_map(|field| if let Field::Key(key) = field { Some(*key) } else { None });
+            let fields = keys.zip(&row.cells).flat_map(|(key, text)| {
+                let usual = if let SpanKey::Plain(key) = key { circumstance(key, text) } else { None };
+                usual.unwrap_or_else(|| vec![(key.name(), text.trim().into())])
+            });
+            let mut object: Map<_, _> = fields.map(|(name, value)| (name.into(), value)).collect();
             let figures = [("count", row.count), ("timed", row.timed), ("total_cycles", row.cycles)];
             object.extend(figures.map(|(name, figure)| (name.into(), figure.into())));
             object.insert("overhead".into(), percent(row.count, spans).into());

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use perfscope_analysis::profile::{Event, Profile};
-use perfscope_analysis::table::{Branch, Figure, Key, Row, Table};
+use perfscope_analysis::table::{Branch, Column, Figure, Key, Row, Table};
 use serde_json::{Map, Value, json};
 
 use super::graph_text::function_text;
@@ -60,7 +60,6 @@ fn row_object(plan: &Plan, table: &Table<'_>, event: &Event, row: &Row) -> Map<S
     }
     for key in plan.keys() {
         let text = table.text(row, key);
-        let number = |text: &str| text.trim().parse().unwrap_or(Value::Null);
         match (key, table.function(row).map(|function| &profile[function])) {
             (Key::Symbol, Some(function)) => {
                 fields.extend([
@@ -70,21 +69,26 @@ fn row_object(plan: &Plan, table: &Table<'_>, event: &Event, row: &Row) -> Map<S
                 ]);
                 fields.extend(function.name.is_none().then(|| ("address", text[4..].into())));
             }
-            (Key::Thread, _) => fields.extend(
-                text.split_once(':')
-                    .into_iter()
-                    .flat_map(|(tid, name)| [("tid", number(tid)), ("comm", name.into())]),
+            _ => fields.extend(
+                circumstance(key, &text).unwrap_or_else(|| vec![(Column::Key(key).name(), text.into())]),
             ),
-            (Key::Process, _) => fields.push(("pid", number(&text))),
-            (Key::Cpu, _) => fields.push(("cpu", json!(text.parse::<u32>().ok()))),
-            (Key::Time, _) => fields.push(("time", number(&text))),
-            (Key::Comm, _) => fields.push(("comm", text.into())),
-            (Key::Dso, _) => fields.push(("dso", text.into())),
-            (Key::SourceLine, _) => fields.push(("srcline", text.into())),
-            _ => fields.push(("srcfile", text.into())),
         }
     }
     fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The fields of a key whose text holds a number.
+pub(super) fn circumstance(key: Key, text: &str) -> Option<Vec<(&'static str, Value)>> {
+    let number = |text: &str| text.trim().parse().unwrap_or(Value::Null);
+    Some(match key {
+        Key::Thread => {
+            text.split_once(':').map(|(tid, name)| vec![("tid", number(tid)), ("comm", name.into())])?
+        }
+        Key::Process => vec![("pid", number(text))],
+        Key::Cpu => vec![("cpu", json!(text.parse::<u32>().ok()))],
+        Key::Time => vec![("time", number(text))],
+        _ => return None,
+    })
 }
 
 fn branches(profile: &Profile, event: &Event, graph: &[Branch]) -> Value {

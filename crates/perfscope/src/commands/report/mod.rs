@@ -23,6 +23,7 @@ use perfscope_analysis::table::Key;
 use perfscope_analysis::trust::Trust;
 use perfscope_format::SampleType;
 
+use crate::csv;
 use crate::header::{self, HeaderArgs};
 use crate::options::input::{Opened, SourceArgs};
 use crate::terminal::{can_draw, progress, stdout};
@@ -46,6 +47,7 @@ pub(crate) struct Args {
     json: bool,
     /// Only count the records of each type
     #[arg(long, alias = "stat")]
+    #[arg(conflicts_with_all = ["sort", "fields", "call_graph", "percent_limit", "field_separator", "branch_stack", "total_cycles"])]
     stats: bool,
     /// What tells rows apart: comm, pid, tgid, cpu, time, dso, symbol, srcline, srcfile [default: comm,dso,symbol]
     #[arg(short, long, value_name = "KEYS")]
@@ -96,6 +98,10 @@ pub(crate) struct Args {
 }
 
 impl Args {
+    fn separator(&self) -> Option<&str> {
+        self.field_separator.as_deref().map(csv::separator)
+    }
+
     /// Whether a person is there, and has asked for nothing that only text can give.
     fn is_interactive(&self) -> bool {
         let wants_text = self.stdio
@@ -131,14 +137,20 @@ fn report(args: &Args, out: &mut impl Write) -> anyhow::Result<Option<Trust>> {
                 "folded stacks have no header and no records; leave out --stats and --header"
             );
             ensure!(!args.branches.are_given(), "folded stacks have no branch records; record with -b");
-            return show(args, &Plan::new(args, true)?, *profile, out).map(Some);
+            let plan = Plan::new(args, true)?;
+            let has_key = |key: &Key| matches!(key, Key::Comm | Key::Dso | Key::Symbol);
+            ensure!(
+                plan.keys().iter().all(has_key),
+                "folded stacks hold only names; sort by symbol, or read the recording"
+            );
+            return show(args, &plan, *profile, out).map(Some);
         }
     };
     if args.header.is_wanted() {
         header::write(recording.metadata(), args.source.addresses.policy()?, out)?;
     }
     if args.header.header_only {
-        return Ok(None);
+        return source.input.warn_of(recording.damage()).map(|()| None);
     }
     if args.stats {
         ensure!(
@@ -190,7 +202,7 @@ fn show(args: &Args, plan: &Plan, mut profile: Profile, out: &mut impl Write) ->
     } else if args.is_interactive() && !profile.entries.is_empty() {
         browser::browse(plan, &profile)?;
     } else {
-        let (filter, separator) = (&args.source.filter.filter(), args.field_separator.as_deref());
+        let (filter, separator) = (&args.source.filter.filter(), args.separator());
         text::Text { plan, filter, separator, quiet: args.quiet }.write(&profile, out)?;
     }
     let trust = std::mem::take(&mut profile.trust);

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 
 use super::graph_text::GraphText;
 use super::plan::{Plan, percent};
+use crate::csv;
 
 /// Rows are formatted in parallel in jobs of this many, and written a few jobs at a time.
 const ROWS_IN_JOB: usize = 512;
@@ -141,8 +142,9 @@ impl Text<'_> {
                 Column::Key(key) => {
                     let (start, length) = (out.len(), table.write_cell(row, key, out));
                     match self.separator {
-                        // As in perf, the separator never occurs inside a cell.
-                        Some(separator) => out.replace_range(start.., &out[start..].replace(separator, ".")),
+                        Some(separator) => {
+                            out.replace_range(start.., &csv::report_cell(&out[start..], separator))
+                        }
                         None if position + 1 == columns.len() => {}
                         None => pad(width - length, out),
                     }

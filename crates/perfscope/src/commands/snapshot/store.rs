@@ -8,9 +8,10 @@ use perfscope_analysis::NameCollector;
 use perfscope_format::{
     AttrFlags, Codec, Endian, Feature, Metadata, Reader, Record, Records, SampleId, Writer,
 };
-use tempfile::{NamedTempFile, tempfile};
+use tempfile::tempfile;
 
 use super::capture::Captured;
+use crate::output;
 
 /// The two parts, in files without names, so that not even SIGKILL leaves them behind.
 pub(super) struct Spool {
@@ -27,11 +28,11 @@ impl Spool {
 
     /// Gives the whole, and keeps it at `path`, for its owner alone. A file there is replaced only if all goes well.
     pub(super) fn join(self, captured: &Captured, path: Option<&Path>) -> anyhow::Result<Reader> {
-        let path = path.map(|path| path.canonicalize().or_else(|_| std::path::absolute(path))).transpose()?;
-        let draft = path.as_deref().and_then(Path::parent).map(NamedTempFile::new_in).transpose()?;
-        let mut file = draft.as_ref().map_or_else(tempfile, NamedTempFile::reopen)?;
-        self.write(captured, file.try_clone()?)?;
-        draft.zip(path).map(|(draft, path)| draft.persist(path)).transpose()?;
+        let fill = |file: File| self.write(captured, file.try_clone()?).map(|()| file);
+        let mut file = match path {
+            Some(path) => output::write_seeking(path, output::PRIVATE, fill)?,
+            None => fill(tempfile()?)?,
+        };
         file.rewind()?;
         Ok(Reader::from_file(file)?)
     }

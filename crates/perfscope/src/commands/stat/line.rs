@@ -145,6 +145,7 @@ impl Period<'_> {
             _ if must_have_run && found.enabled.is_zero() => {
                 (Status::NeverStarted, Some(Note::never_started()))
             }
+            _ if found.may_miss_threads => (Status::Partial, Some(Note::missed_threads())),
             Reading::Count(_) => (Status::Exact, self.caveat(found, is_user_only)),
             Reading::Estimate { .. } => {
                 (Status::Scaled, self.caveat(found, is_user_only).or(Some(Note::scaled())))

@@ -21,8 +21,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
     let plan = Plan::new(&args)?;
     let mut printer = Printer::new(&args)?;
     let mut signals = Signals::catch(&signals::ENDING)?;
-    let (mut runs, mut signal) = (Vec::<Run>::new(), None);
-    while signal.is_none() && (args.repeat == 0 || runs.len() < args.repeat) {
+    let (mut runs, mut signal, mut hooked) = (Vec::<Run>::new(), None, Ok(()));
+    while signal.is_none() && hooked.is_ok() && (args.repeat == 0 || runs.len() < args.repeat) {
         if let Some(previous) = runs.last_mut() {
             previous.to_close.clear();
         }
@@ -32,11 +32,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<ExitCode> {
         if signal.is_none() || runs.is_empty() {
             runs.push(run);
         }
+        hooked = run::hook("--post", args.post.as_deref());
     }
     printer.summary(&runs)?;
     let status = runs.iter().find_map(Run::failure).map_or(0, |outcome| outcome.exit_code());
     // Probes are removed on drop, which dying would skip.
     drop((runs, plan));
     signal.into_iter().for_each(signals::die_of);
-    Ok(status.into())
+    hooked.map(|()| status.into())
 }

@@ -75,6 +75,13 @@ impl Note {
         )
     }
 
+    pub(super) fn missed_threads() -> Self {
+        Self::new(
+            "threads kept starting while the counters were opened, and some may be missing",
+            "count with -a, or let stat start the command",
+        )
+    }
+
     pub(super) fn excluded() -> Self {
         Self::new("happens only in the kernel, which was excluded", "drop :u or --all-user")
     }

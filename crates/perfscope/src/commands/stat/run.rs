@@ -57,12 +57,10 @@ pub(super) fn once(
     if args.sync {
         rustix::fs::sync();
     }
-    let run = Session::open(args, plan)?.run(signals, printer)?;
-    hook("--post", args.post.as_deref())?;
-    Ok(run)
+    Session::open(args, plan)?.run(signals, printer)
 }
 
-fn hook(flag: &str, command: Option<&str>) -> anyhow::Result<()> {
+pub(super) fn hook(flag: &str, command: Option<&str>) -> anyhow::Result<()> {
     let Some(command) = command else { return Ok(()) };
     let status =
         Command::new("sh").args(["-c", command]).status().with_context(|| format!("cannot run {flag}"))?;

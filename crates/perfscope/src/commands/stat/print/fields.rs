@@ -8,10 +8,11 @@ use serde_json::Value;
 use super::super::line::{Line, Place, Status};
 use super::super::metrics::Metric;
 use super::{decimals, timestamp, value};
+use crate::csv;
 
 pub(super) fn csv(time: Option<Duration>, line: &Line, metric: Option<Metric>, separator: &str) -> String {
-    let separator = if separator == "\\t" { "\t" } else { separator };
-    let text = |text: &str| cell(text, separator);
+    let separator = csv::separator(separator);
+    let text = |text: &str| csv::cell(&printable(text), separator).into_owned();
     let mut fields = Vec::from_iter(time.map(timestamp));
     fields.extend(match &line.place {
         Place::Everywhere => None,
@@ -29,17 +30,6 @@ pub(super) fn csv(time: Option<Duration>, line: &Line, metric: Option<Metric>, s
         None => Default::default(),
     });
     fields.join(separator)
-}
-
-/// Keeps a name in one field, and from being taken for a formula by a spreadsheet.
-fn cell(text: &str, separator: &str) -> String {
-    let guard = if text.trim_start().starts_with(['=', '+', '-', '@']) { "'" } else { "" };
-    let text = format!("{guard}{}", printable(text));
-    if text.contains(separator) || text.contains('"') {
-        format!("\"{}\"", text.replace('"', "\"\""))
-    } else {
-        text
-    }
 }
 
 pub(super) fn json(time: Option<Duration>, line: &Line, metric: Option<Metric>) -> String {
