@@ -2,9 +2,11 @@
 
 mod events;
 mod names;
+mod stack_interner;
 mod stacks;
 
 pub(crate) use events::{WAITING_EVENT, events};
+pub(crate) use stack_interner::StackInterner;
 pub use stacks::Stacks;
 
 use std::ops::Index;

@@ -7,9 +7,9 @@ use rustc_hash::FxHashMap;
 
 use super::Location;
 use super::stretches::Stretches;
-use crate::interner::{Interner, StackInterner};
+use crate::interner::Interner;
 use crate::names::{BinaryNames, Names, SourceFrame};
-use crate::profile::StackId;
+use crate::profile::{StackId, StackInterner};
 use crate::timeline::{BinaryIndex, Timeline};
 
 /// What a resolver need not tell apart. By default each place in a binary has a number of its own.
