@@ -211,7 +211,7 @@ impl Cause {
             Self::NoPerfEvents => "boot a kernel built with CONFIG_PERF_EVENTS".into(),
             Self::NoPmu => "use a software event such as cpu-clock, or give the virtual machine a PMU".into(),
             Self::NoCgroupController => "enable any controller, which brings this one along: \
-                echo +cpu | sudo tee /sys/fs/cgroup/cgroup.subtree_control"
+                echo +pids | sudo tee /sys/fs/cgroup/cgroup.subtree_control"
                 .into(),
             Self::NoBranchRecords => {
                 "sample a hardware event on a CPU with Intel LBR, AMD LbrExtV2 or BRS, or \
