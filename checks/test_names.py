@@ -12,11 +12,14 @@ from pathlib import Path
 
 import pytest
 
+# Nearly every instruction is in `inner`, since those that samples land on depend on the CPU.
+# A loop there would make llvm-dwp 14 hang.
 SOURCE = """#include <time.h>
 #include <unistd.h>
+#define FOUR_TIMES(step) step step step step
 volatile long sink;
-static inline __attribute__((always_inline)) void inner(long i) { sink += i * sink; }
-static inline __attribute__((always_inline)) void middle(void) { for (long i = 0; i < 200000; i++) inner(i); }
+static inline __attribute__((always_inline)) void inner(long i) { FOUR_TIMES(FOUR_TIMES(FOUR_TIMES(sink += i * sink;))) }
+static inline __attribute__((always_inline)) void middle(void) { for (long i = 0; i < 4000; i++) inner(i); }
 static __attribute__((noinline)) void work(void) { middle(); }
 int main(void) { while (clock() < LIFE * CLOCKS_PER_SEC) work(); }
 """
@@ -102,7 +105,7 @@ def test_inlines_come_from_every_kind_of_debug_information(bench: Bench, flags: 
     shell(afterwards, bench.folder)
     bench.record("./app", "--no-names")
     seen = bench.see()
-    assert seen.share(INLINED) > 0.3, seen.text
+    assert seen.share(INLINED) > 0.8, seen.text
     assert "damaged" not in seen.trust
 
 
@@ -110,7 +113,7 @@ def test_inlines_come_from_every_kind_of_debug_information(bench: Bench, flags: 
 def test_a_binary_whose_names_are_stored_is_not_opened(bench: Bench, command: str) -> None:
     build(bench.folder)
     for flags, is_opened in [("", False), ("--no-names", True)]:
-        bench.record("./app", flags)
+        bench.record("./app", f"-g {flags}")
         assert "inner" in shell(f"strace -f -o opened -e trace=open,openat {bench.perfscope} {command} -i perf.data", bench.folder)
         assert ('/app"' in (bench.folder / "opened").read_text()) == is_opened
 
@@ -159,9 +162,9 @@ def test_debuginfod_is_asked_only_when_the_variable_says(bench: Bench, server: s
     assert bench.see().share("work") == 0 and "is stripped" in bench.see().trust
     assert "could not be downloaded" in bench.see(DEBUGINFOD_URLS=server, PATH="/nonexistent").trust
     seen = bench.see(DEBUGINFOD_URLS=server)
-    assert seen.share(INLINED) > 0.3 and "could not be downloaded" not in seen.trust
+    assert seen.share(INLINED) > 0.8 and "could not be downloaded" not in seen.trust
     (bench.folder / "app").unlink()
-    assert bench.see(DEBUGINFOD_URLS=server).share(INLINED) > 0.3
+    assert bench.see(DEBUGINFOD_URLS=server).share(INLINED) > 0.8
 
 
 @pytest.mark.parametrize("flags", ["", "-Wl,--build-id=none"])
@@ -172,7 +175,7 @@ def test_a_rebuilt_binary_keeps_its_old_names_or_has_none(bench: Bench, flags: s
     # A link, such as perf's cache makes, changes nothing.
     os.link(bench.folder / "app", bench.folder / "link")
     before = bench.see("-i", "ours.data")
-    assert before.share(INLINED) > 0.3 and bench.see("-i", "plain.data").share(INLINED) > 0.3
+    assert before.share(INLINED) > 0.8 and bench.see("-i", "plain.data").share(INLINED) > 0.8
     build(bench.folder, flags, function="play")
     assert bench.see("-i", "ours.data") == before
     plain = bench.see("-i", "plain.data")
@@ -183,7 +186,7 @@ def test_perfs_cache_keeps_the_old_binary(bench: Bench) -> None:
     build(bench.folder)
     bench.record_with_perf(flags="-o perf.data")
     build(bench.folder, function="play")
-    assert bench.see().share(INLINED) > 0.3
+    assert bench.see().share(INLINED) > 0.8
 
 
 @pytest.mark.parametrize("flags", ["-g", "--call-graph auto", "-z", "-o - >perf.data"])
@@ -191,7 +194,7 @@ def test_a_recording_is_the_same_on_a_machine_without_its_binaries(bench: Bench,
     build(bench.folder, "-fno-omit-frame-pointer")
     bench.record("./app", flags)
     shell("mkdir empty; perf report --stats", bench.folder)
-    assert bench.see().share(INLINED) > 0.3
+    assert bench.see().share(INLINED) > 0.8
     here = bench.see().text
     (bench.folder / "app").unlink()
     assert bench.see("--symfs", "empty").text == here
@@ -200,7 +203,7 @@ def test_a_recording_is_the_same_on_a_machine_without_its_binaries(bench: Bench,
 def test_a_program_that_deletes_itself_is_named(bench: Bench) -> None:
     build(bench.folder, seconds=0.6)
     bench.record("sh -c './app & sleep 0.05; until [ /proc/$!/exe -ef app ]; do :; done; rm app; wait'")
-    assert bench.see().share(INLINED) > 0.3
+    assert bench.see().share(INLINED) > 0.8
 
 
 CONTAINER = "unshare --map-root-user --mount --pid --fork sh -c 'mount -t tmpfs none {0}; {1}'"
@@ -210,7 +213,7 @@ def test_a_container_that_has_gone_is_named(bench: Bench) -> None:
     build(bench.folder, seconds=1)
     shell(f"{SEPARATE}; mkdir inside; cp /bin/true inside/app", bench.folder)
     bench.record(CONTAINER.format("inside", "mv app app.debug inside; inside/app"))
-    assert bench.see().share(INLINED) > 0.3
+    assert bench.see().share(INLINED) > 0.8
 
 
 SCRIPT = "function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2) }\nfibonacci(38)"
